@@ -26,10 +26,10 @@ ORDER = [
     "rules.CODE",
     "rules.registry",
     "explore",
-    "fixes.verifier",
+    "verifier",
     "ide",
     "analysis",
-    "fixes.applying",
+    "fixer",
 ]
 FRONT_ENDS = ["cli", "lsp", "debug"]
 MAY_IMPORT = {

@@ -12,8 +12,6 @@ from leaflint.explore import engine
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.sites import TrainingSite
 from leaflint.explore.touched import Glance, glance_at
-from leaflint.fixes.verifier import FixVerifier as FixVerifier
-from leaflint.fixes.verifier.sightings import Sighting, Sightings, TrainingRuns
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.footprint import Footprint
 from leaflint.project.ignores import IgnoreComments
@@ -21,6 +19,8 @@ from leaflint.project.project import Project
 from leaflint.rules.finding import Finding, Fix, Severity
 from leaflint.source.file import SourceFile
 from leaflint.source.span import Edit, Span
+from leaflint.verifier import FixVerifier as FixVerifier
+from leaflint.verifier.sightings import Sighting, Sightings, TrainingRuns
 
 if TYPE_CHECKING:
     from leaflint.ide.facts import Facts

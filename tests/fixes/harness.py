@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leaflint.analysis import Analysis
-from leaflint.fixes.applying import Fixer
+from leaflint.fixer import Fixer
 from leaflint.project.project import Project
 
 ROOT = Path("/leaflint-in-memory")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from leaflint.analysis import check_text
-from leaflint.fixes.applying import Fixer
+from leaflint.fixer import Fixer
 from leaflint.source.storage import CODE_LIMIT
 from tests.cli.programs import GATE, cloned
 from tests.fixtures.labels import CASES

@@ -26,7 +26,7 @@ from leaflint.source.errors import SourceError
 from leaflint.source.storage import read_bytes, save, source_from_bytes, updated_bytes
 
 if TYPE_CHECKING:
-    from leaflint.fixes.applying import Fixer
+    from leaflint.fixer import Fixer
 
 # A fix for one file's finding can make a fix possible in another that was visited before it.
 _FIX_PASSES = 5
@@ -111,7 +111,7 @@ class _Check:
 
     def _change(self, paths: list[Path]) -> list[Outcome]:
         """Fixes or silences what it can, and returns what is then true of the files."""
-        from leaflint.fixes.applying import Fixer
+        from leaflint.fixer import Fixer
 
         outcomes = self._check(paths, replace(self._job, fixes="none" if self._options.add_ignores else "unverified"))
         fixer = Fixer(self._project, unsafe=self._options.unsafe_fixes)

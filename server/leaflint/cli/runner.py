@@ -24,7 +24,7 @@ from leaflint.source.errors import SourceError
 
 if TYPE_CHECKING:
     from leaflint.analysis import Analysis
-    from leaflint.fixes.verifier.sightings import Sightings
+    from leaflint.verifier.sightings import Sightings
 
 # Below this much text, starting processes costs more than it saves.
 _BYTES_FOR_A_PROCESS = 150_000
@@ -83,7 +83,7 @@ def check_files(paths: Sequence[Path], job: Job, project: Project, processes: in
 
 def _check_in_turn(paths: Sequence[Path], job: Job, project: Project, disk: Disk[Outcome] | None) -> Iterator[Outcome]:
     if paths:
-        from leaflint.fixes.verifier.sightings import Sightings
+        from leaflint.verifier.sightings import Sightings
 
         sightings = Sightings() if job.fixes in ("preferred", "all") else None
         yield from (check_file(path, job, project, disk, sightings) for path in paths)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from leaflint.explore import engine
 from leaflint.explore.reuse import QuietEntries
-from leaflint.fixes.verifier import conduct
-from leaflint.fixes.verifier.lines import Line, Shift, edits_between, lines_of
-from leaflint.fixes.verifier.sightings import Sighting, Sightings, sight
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.project import Project
 from leaflint.rules.finding import Finding, Fix, Safety, Severity
 from leaflint.source.edits import EditConflict, edits_by_path
 from leaflint.source.span import Edit
+from leaflint.verifier import conduct
+from leaflint.verifier.lines import Line, Shift, edits_between, lines_of
+from leaflint.verifier.sightings import Sighting, Sightings, sight
 
 # Each takes up to two analyses.
 _MOST_FOLLOW_UPS = 6

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leaflint.analysis import Analysis, Cancelled
-from leaflint.fixes.verifier import MANY
 from leaflint.project.ignores import IgnoreComments
 from leaflint.project.project import Project
 from leaflint.rules.finding import Finding, Fix, Safety
 from leaflint.source.edits import edits_by_path
 from leaflint.source.file import SourceFile
 from leaflint.source.span import Edit
+from leaflint.verifier import MANY
 
 
 class Fixer:

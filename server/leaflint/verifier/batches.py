@@ -9,12 +9,12 @@ from itertools import count
 from pathlib import Path
 
 from leaflint.explore.reuse import QuietEntries
-from leaflint.fixes.verifier.lines import Line, lines_in, lines_of
-from leaflint.fixes.verifier.sightings import Sightings
-from leaflint.fixes.verifier.trial import Trials
 from leaflint.project.project import Project
 from leaflint.rules.finding import Finding, Fix, Severity
 from leaflint.source.span import Edit
+from leaflint.verifier.lines import Line, lines_in, lines_of
+from leaflint.verifier.sightings import Sightings
+from leaflint.verifier.trial import Trials
 
 # So few are tried one by one unless they are unrelated: in a batch, one fix may end another's finding.
 _FEW = 4

@@ -10,7 +10,6 @@ from functools import cache
 
 from leaflint.explore.runs import Run
 from leaflint.fixes.repairs import old_graphs, origins, updates
-from leaflint.fixes.verifier.lines import Line, Shift
 from leaflint.index.functions import Entry
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Asked, Sort, Symbol, Value
@@ -19,6 +18,7 @@ from leaflint.model.graph.tensors import Node, Tensor, upstream
 from leaflint.model.ops import opdata
 from leaflint.rules.finding import Fix
 from leaflint.source.file import SourceFile
+from leaflint.verifier.lines import Line, Shift
 
 Place = tuple[tuple[SourceFile, ast.stmt], ...]
 """A statement, and those of the calls that led to it."""

@@ -1,5 +1,5 @@
 """Checks fixes by analysing the fixed text."""
 
-from leaflint.fixes.verifier.batches import MANY, FixVerifier
+from leaflint.verifier.batches import MANY, FixVerifier
 
 __all__ = ["MANY", "FixVerifier"]

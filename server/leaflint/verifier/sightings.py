@@ -11,12 +11,12 @@ from typing import Final
 from leaflint.explore import engine
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Run
-from leaflint.fixes.verifier.conduct import Conduct
 from leaflint.model.events import Backward
 from leaflint.project.footprint import Footprint
 from leaflint.project.project import Project
 from leaflint.rules.finding import Finding
 from leaflint.source.span import Edit
+from leaflint.verifier.conduct import Conduct
 
 _MOST_KEPT: Final = 64
 
