@@ -10,8 +10,8 @@ from ..explain import telling
 from ..explain.story import Story
 from ..hosts.errors import tell
 from ..sites import Site, place_of
-from .learners import Learner
 from .models import Lineage, collapse
+from .parameters import ParameterNote
 
 _MOST_SUSPICIONS = 200
 _MOST_MEMBERS = 4096
@@ -44,17 +44,17 @@ class Suspicion:
         self.count, self.last_step = 0, 0
         self.story: Story | None = None
         self.headline = ""
-        self.members: dict[Learner, Lineage] = {}
-        self.concerns: Callable[[Learner], bool] = lambda learner: True
+        self.members: dict[ParameterNote, Lineage] = {}
+        self.concerns: Callable[[ParameterNote], bool] = lambda parameter: True
         """Whether a member is still under suspicion."""
         self.holds: Callable[[], bool] = lambda: True
 
-    def add(self, learner: Learner, lineage: Lineage) -> None:
+    def add(self, parameter: ParameterNote, lineage: Lineage) -> None:
         if len(self.members) < _MOST_MEMBERS:
-            self.members[learner] = lineage
+            self.members[parameter] = lineage
 
     def ripe_story(self) -> Story | None:
-        members = [lineage for learner, lineage in self.members.items() if self.concerns(learner)]
+        members = [lineage for parameter, lineage in self.members.items() if self.concerns(parameter)]
         if self.story is None or self.count < self.times or (self.members and not members) or not self.holds():
             return None
         self.story.headline = self.headline.replace("{}", collapse(members))

@@ -67,7 +67,7 @@ class Models(Owners):
     def part(self, module: nn.Module, requires_grad: bool = True) -> Part:
         key = (id(module), requires_grad)
         if key not in self._parts:
-            size = sum(parameter.requires_grad == requires_grad for parameter in module.parameters())
+            size = sum(tensor.requires_grad == requires_grad for tensor in module.parameters())
             # A module with none is named by what it holds, which is then a plain tensor.
             self._parts[key] = Part(self.name(module) or self.root_name(module), id(module), size or 2**30)
         return self._parts[key]

@@ -20,9 +20,9 @@ from ..record.nodes import Walk, walk
 from ..record.recorder import tensors_in
 from ..sites import Site
 from .checks import evaluation, finite, idle, leaks, order, orphans, scalers, schedulers, starved, terms, training_mode
-from .checks.base import Check, Step
+from .checks.base import Check, NotChecked, Step
 from .findings import Findings, When
-from .learners import Learner, Pass, Roster, Tuner, note_clearing, note_filling, parameters_of
+from .parameters import OptimizerNote, ParameterNote, Pass, Roster, note_clearing, note_filling, tensors_of
 
 FIRST_VERDICTS = 3
 """The step from which findings are told as they come."""
@@ -36,7 +36,7 @@ class Session:
     def __init__(self, audited: int, limit: int | None, rests: bool, stop: Callable[[], None]) -> None:
         self.findings, self.roster = Findings(), Roster()
         self.steps = self.audited_steps = self.passes = 0
-        self.tuners: weakref.WeakKeyDictionary[Any, Tuner] = weakref.WeakKeyDictionary()
+        self.optimizers: weakref.WeakKeyDictionary[Any, OptimizerNote] = weakref.WeakKeyDictionary()
         self.last_pass: Pass | None = None
         self.round: list[Pass] = []
         """The latest passes of this training step."""
@@ -54,8 +54,8 @@ class Session:
         self._pass: Pass | None = None
         self._step: Step | None = None
         self._tally: Counter[str] = Counter()
-        self._counted: weakref.WeakSet[Learner] = weakref.WeakSet()
-        self._counted_as_changed: weakref.WeakSet[Learner] = weakref.WeakSet()
+        self._counted: weakref.WeakSet[ParameterNote] = weakref.WeakSet()
+        self._counted_as_changed: weakref.WeakSet[ParameterNote] = weakref.WeakSet()
         self.scalers, self.schedulers, self.order = (
             scalers.Scalers(self),
             schedulers.Schedulers(self),
@@ -83,10 +83,10 @@ class Session:
             with harmless:
                 getattr(check, event)(*details)
 
-    def tuner_of(self, optimizer: Any, site: Site = ()) -> Tuner:
-        if optimizer not in self.tuners:
-            self.tuners[optimizer] = Tuner(site)
-        return self.tuners[optimizer]
+    def optimizer_of(self, torch_optimizer: Any, site: Site = ()) -> OptimizerNote:
+        if torch_optimizer not in self.optimizers:
+            self.optimizers[torch_optimizer] = OptimizerNote(site)
+        return self.optimizers[torch_optimizer]
 
     def scan(self) -> None:
         """Hands out the operations that were recorded since this was last called."""
@@ -100,7 +100,7 @@ class Session:
         if recent:
             self._each("operations", recent)
 
-    def catch_up(self) -> list[tuple[Learner, Tensor]]:
+    def catch_up(self) -> list[tuple[ParameterNote, Tensor]]:
         self.scan()
         pairs = self.roster.alive()
         self._note_updates_without_a_step(pairs)
@@ -109,22 +109,22 @@ class Session:
             self._each("wiped", wiped)
         return pairs
 
-    def _note_updates_without_a_step(self, pairs: list[tuple[Learner, Tensor]]) -> None:
+    def _note_updates_without_a_step(self, pairs: list[tuple[ParameterNote, Tensor]]) -> None:
         """Parameters also change between the calls of a closure, and by the program's own arithmetic."""
         last = self.last_pass
-        for learner, tensor in pairs:
-            if last is None or not learner.pending:
+        for parameter, tensor in pairs:
+            if last is None or not parameter.pending:
                 continue
-            if learner.tuner and self.is_in_step:
-                if tensor._version != learner.version:
-                    learner.apply(last.site, learner.tuner)
-            elif learner.tuner and learner.tuner.steps:
+            if parameter.optimizer and self.is_in_step:
+                if tensor._version != parameter.version:
+                    parameter.apply(last.site, parameter.optimizer)
+            elif parameter.optimizer and parameter.optimizer.steps:
                 continue
-            elif (last.is_read or tensor.grad is None) and learner.has_moved(tensor):
-                learner.apply(last.site, None)
-                if not any(tuner.steps for tuner in self.tuners.values()):
+            elif (last.is_read or tensor.grad is None) and parameter.has_moved(tensor):
+                parameter.apply(last.site, None)
+                if not any(optimizer.steps for optimizer in self.optimizers.values()):
                     self._count_step(0)
-                    self._count_parameters([learner])
+                    self._count_parameters([parameter])
 
     def before_pass(self, operation: Operation, args: tuple[Any, ...]) -> None:
         self._pass = None
@@ -163,47 +163,47 @@ class Session:
                 note_filling(self.roster.alive(), done)
             self._each("after_pass", done, tensors_in((result,)))
 
-    def before_step(self, optimizer: Any, site: Callable[[], Site], has_closure: bool) -> None:
-        if id(optimizer) in self._stepped:
+    def before_step(self, torch_optimizer: Any, site: Callable[[], Site], has_closure: bool) -> None:
+        if id(torch_optimizer) in self._stepped:
             self._next_round()
         self.is_in_step, self._step = has_closure, None
         if self.is_watching and not has_closure:
-            self._judge_step(optimizer, site())
+            self._judge_step(torch_optimizer, site())
 
-    def _judge_step(self, optimizer: Any, site: Site) -> None:
-        tuner = self.tuner_of(optimizer)
-        pairs = [(self.roster.of(tensor), tensor) for tensor in parameters_of(optimizer)]
-        for learner, _ in pairs:
-            learner.tuner = tuner
+    def _judge_step(self, torch_optimizer: Any, site: Site) -> None:
+        optimizer = self.optimizer_of(torch_optimizer)
+        pairs = [(self.roster.of(tensor), tensor) for tensor in tensors_of(torch_optimizer)]
+        for parameter, _ in pairs:
+            parameter.optimizer = optimizer
         self.catch_up()
-        self._step = Step(optimizer, tuner, site, pairs)
+        self._step = Step(torch_optimizer, optimizer, site, pairs)
         self._each("before_step", self._step)
 
-    def after_step(self, optimizer: Any, site: Callable[[], Site]) -> None:
+    def after_step(self, torch_optimizer: Any, site: Callable[[], Site]) -> None:
         had_closure, self.is_in_step = self.is_in_step, False
         if self.is_watching and had_closure:
-            self._judge_step(optimizer, site())
-        step, self._step, tuner = self._step, None, self.tuner_of(optimizer)
-        self._tally["optimizers"] += not tuner.steps
-        tuner.steps += 1
+            self._judge_step(torch_optimizer, site())
+        step, self._step, optimizer = self._step, None, self.optimizer_of(torch_optimizer)
+        self._tally["optimizers"] += not optimizer.steps
+        optimizer.steps += 1
         if step is not None:
-            for learner, tensor in step.pairs:
-                if learner.fills and not learner.has_changed:
-                    learner.has_moved(tensor)
+            for parameter, tensor in step.pairs:
+                if parameter.fills and not parameter.has_changed:
+                    parameter.has_moved(tensor)
             self._each("after_step", step)
-            for learner, tensor in step.pairs:
-                learner.is_touched(tensor)
-                learner.apply(step.site, tuner)
-            self._count_parameters([learner for learner, tensor in step.pairs if tensor.requires_grad])
+            for parameter, tensor in step.pairs:
+                parameter.is_touched(tensor)
+                parameter.apply(step.site, optimizer)
+            self._count_parameters([parameter for parameter, tensor in step.pairs if tensor.requires_grad])
         elif self._is_able:
             for check in self._checks:
-                check.unaudited_step(optimizer, tuner)
-        self._count_step(id(optimizer))
+                check.unaudited_step(torch_optimizer, optimizer)
+        self._count_step(id(torch_optimizer))
 
-    def step_skipped(self, optimizer: Any) -> None:
+    def step_skipped(self, torch_optimizer: Any) -> None:
         """By a scaler, which may do so for ever."""
-        self.findings.acquit(("no step", self.tuner_of(optimizer)))
-        for tensor in parameters_of(optimizer) if self.is_watching else ():
+        self.findings.acquit(("no step", self.optimizer_of(torch_optimizer)))
+        for tensor in tensors_of(torch_optimizer) if self.is_watching else ():
             self.roster.of(tensor).pending = []
         if self._limit and self.scalers.skipped > _SKIPS_IN_A_ROW:
             self._stop()
@@ -216,12 +216,12 @@ class Session:
         self._spent_sites.update(done.site for done in self.round)
         self._idle_passes = 0
 
-    def _count_parameters(self, learners: list[Learner]) -> None:
+    def _count_parameters(self, parameters: list[ParameterNote]) -> None:
         for name, counted, members in (
-            ("parameters", self._counted, learners),
-            ("changed", self._counted_as_changed, [learner for learner in learners if learner.has_changed]),
+            ("parameters", self._counted, parameters),
+            ("changed", self._counted_as_changed, [parameter for parameter in parameters if parameter.has_changed]),
         ):
-            new = [learner for learner in members if learner not in counted]
+            new = [parameter for parameter in members if parameter not in counted]
             self._tally[name] += len(new)
             counted.update(new)
 
@@ -263,9 +263,9 @@ class Session:
         if self._is_able and not self.is_watching:
             hooks.resume()
             self.is_watching, self.is_whole, self._scanned = True, False, journal.serial
-            for learner, tensor in self.roster.alive():
-                learner.start_afresh()
-                learner.is_touched(tensor)
+            for parameter, tensor in self.roster.alive():
+                parameter.start_afresh()
+                parameter.is_touched(tensor)
 
     def conclude(self, reached: When) -> None:
         if self.is_watching and reached is not When.AUDITED:
@@ -280,6 +280,9 @@ class Session:
         if os.environ.get(ledger.KEEPER) == "":
             ledger.save("held", self.findings.held())
             ledger.save("watched", [self.watched()])
+
+    def not_checked(self) -> list[NotChecked]:
+        return list(dict.fromkeys(one for check in self._checks for one in check.not_checked()))
 
     def watched(self) -> dict[str, int]:
         counts = {name: self._tally[name] for name in ("optimizers", "parameters", "changed")}

@@ -1,4 +1,7 @@
-"""The few numbers that an audit reads from tensors. A device is waited for once for a whole list of them."""
+"""Every value that the probe reads from a tensor is read here, and only from what `readable` lets through.
+
+A device is waited for once for a whole list of numbers.
+"""
 
 from __future__ import annotations
 
@@ -7,29 +10,85 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
 
 _PLAIN = (Tensor, torch.nn.Parameter)
+_EAGER_DEVICES = ("cpu", "cuda", "mps", "xpu")
 _UNREADABLE = 1.0
+"""The norm that stands for one that cannot be read: neither zero nor infinite, so no finding rests on it."""
 _FEW = 1024
-_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+obstacles: dict[str, None] = {}
+"""Why values were left unread, in the order in which each reason first came up."""
 
 
-def plain(tensor: Tensor) -> Tensor | None:
-    """The values that this process holds of a tensor, if reading them is safe."""
-    tensor = getattr(tensor, "_local_tensor", tensor)
-    if type(tensor) not in _PLAIN or tensor.is_meta or tensor.is_nested or tensor.element_size() < 2:
+def readable(tensor: Tensor) -> Tensor | None:
+    """The values that this process holds of a tensor, as a plain dense one with no graph, if reading them is safe.
+
+    Call it with torch functions disabled, as they are in all events of a check.
+    """
+    obstacle = _moments_obstacle()
+    if obstacle is None:
+        tensor = local_part(tensor)
+        if type(tensor) in _PLAIN and tensor.layout is torch.sparse_coo:
+            tensor = tensor._values()
+        obstacle = _tensors_obstacle(tensor)
+    if obstacle is not None:
+        obstacles[obstacle] = None
         return None
-    tensor = tensor.detach()
-    if tensor.is_sparse:
-        return tensor._values()
-    return tensor if tensor.layout is torch.strided and tensor.numel() and tensor.is_floating_point() else None
+    return tensor.detach()
+
+
+def local_part(tensor: Tensor) -> Tensor:
+    """Any operation on a DTensor itself may start a collective, and does not move the version of its values."""
+    return tensor if type(tensor) in _PLAIN else vars(tensor).get("_local_tensor", tensor)
+
+
+def _moments_obstacle() -> str | None:
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return "a CUDA graph was being captured"
+    # Such a mode would take the probe's operations for the program's, and count, trace or refuse them.
+    if torch._C._len_torch_dispatch_stack():
+        return "a dispatch mode was active"
+    if torch._C._are_functorch_transforms_active():
+        return "a `torch.func` transform was active"
+    return None
+
+
+def _tensors_obstacle(tensor: Tensor) -> str | None:
+    if type(tensor) not in _PLAIN:
+        return f"a tensor is a `{type(tensor).__name__}`"
+    if not tensor.is_cpu and tensor.device.type not in _EAGER_DEVICES:
+        return f"a tensor is on the device `{tensor.device.type}`"
+    is_wrapped = _functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor)
+    is_dense = tensor.layout is torch.strided and not tensor.is_nested and not tensor.is_quantized
+    if is_wrapped or not is_dense or not torch._C._has_storage(tensor) or tensor._is_zerotensor():
+        return "a tensor is not dense"
+    if tensor.untyped_storage().nbytes() < _bytes_spanned(tensor):
+        return "the storage of a tensor was freed"
+    return None
+
+
+def _bytes_spanned(tensor: Tensor) -> int:
+    count = tensor.numel()
+    if count and not tensor.is_contiguous():
+        count = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
+    return int((tensor.storage_offset() + count) * tensor.element_size()) if count else 0
+
+
+def floats(tensor: Tensor) -> Tensor | None:
+    """What is readable, if it holds any real numbers of a type with which torch can compute."""
+    values = readable(tensor)
+    is_usable = values is not None and values.is_floating_point() and values.element_size() > 1 and values.numel()
+    return values if is_usable else None
 
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
     found: list[float | None] = [None if tensor is None else _UNREADABLE for tensor in tensors]
     groups: dict[Any, dict[int, Tensor]] = {}
     for index, tensor in enumerate(tensors):
-        values = None if tensor is None else plain(tensor)
+        values = None if tensor is None else floats(tensor)
         if values is not None:
             groups.setdefault((values.device, values.dtype), {})[index] = values
     for (_, dtype), group in groups.items():
@@ -43,6 +102,7 @@ def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
 
 
 def read(scalars: Sequence[Tensor]) -> list[float]:
+    """The scalars must have been computed from what `readable` gave."""
     if len({(one.device, one.dtype) for one in scalars}) != 1:
         return [one.item() for one in scalars]
     # Stacking is one of the operations that autocast converts, and it refuses some types.
@@ -52,15 +112,15 @@ def read(scalars: Sequence[Tensor]) -> list[float]:
 
 def checksum(tensor: Tensor) -> int | None:
     """Of the bits, since a small update can leave any sum of the values as it was."""
-    values = plain(tensor)
-    if values is None:
+    values = readable(tensor)
+    if values is None or values.is_complex() or not values.numel():
         return None
-    bits = _BITS[values.element_size()]
+    bits = values.resolve_neg().view(_BITS[values.element_size()])
     if values.numel() <= _FEW:  # Among a few values, two updates can cancel exactly.
-        return hash(tuple(values.view(bits).flatten().tolist()))
-    return int(values.view(bits).sum(dtype=bits))
+        return hash(tuple(bits.flatten().tolist()))
+    return int(bits.sum(dtype=bits.dtype))
 
 
 def is_finite(tensor: Tensor | None) -> bool:
-    values = None if tensor is None else plain(tensor)
+    values = None if tensor is None else floats(tensor)
     return values is None or bool(values.isfinite().all())

@@ -162,33 +162,33 @@ def _while_watching(note: Callable[[Session, Call], None]) -> Note:
 
 
 def _note_group(session: Session, call: Call) -> None:
-    optimizer, site = call.args[0], capture(call.caller)
+    torch_optimizer, site = call.args[0], capture(call.caller)
     session.new_phase(site)
-    tuner, group = session.tuner_of(optimizer, site), optimizer.param_groups[-1]
-    tuner.first_rates.append(group.get("lr"))
+    optimizer, group = session.optimizer_of(torch_optimizer, site), torch_optimizer.param_groups[-1]
+    optimizer.first_rates.append(group.get("lr"))
     for tensor in group["params"]:
         if tensor.is_leaf and journal.recording:
-            session.roster.of(tensor).tuner = tuner
+            session.roster.of(tensor).optimizer = optimizer
 
 
-def _before_step(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _before_step(torch_optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if is_compiling():
         return
     with harmless, DisableTorchFunction():
         frame, session = _getframe(1), auditor.current()
         if session is not None and not _is_nested(frame):
-            session.before_step(optimizer, lambda: capture(frame), hooks.has_closure(args, kwargs))
+            session.before_step(torch_optimizer, lambda: capture(frame), hooks.has_closure(args, kwargs))
 
 
-def _after_step(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _after_step(torch_optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if is_compiling():
         return
     with harmless, DisableTorchFunction():
         frame, session = _getframe(1), auditor.current()
         if session is not None and _is_nested(frame):
-            session.tuner_of(optimizer).steps += 1
+            session.optimizer_of(torch_optimizer).steps += 1
         elif session is not None:
-            session.after_step(optimizer, lambda: capture(frame))
+            session.after_step(torch_optimizer, lambda: capture(frame))
 
 
 def _is_nested(step: FrameType) -> bool:

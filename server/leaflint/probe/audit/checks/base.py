@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from torch import Tensor
 
@@ -11,8 +11,8 @@ from ...record.journal import Operation
 from ...record.nodes import Walk
 from ...sites import Site
 from ..findings import When
-from ..learners import Learner, Pass, Tuner
 from ..models import Models
+from ..parameters import OptimizerNote, ParameterNote, Pass
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -21,16 +21,24 @@ if TYPE_CHECKING:
 class Step:
     """An optimizer's step, at the moment when its gradients are complete."""
 
-    def __init__(self, optimizer: Any, tuner: Tuner, site: Site, pairs: list[tuple[Learner, Tensor]]) -> None:
-        self.optimizer, self.tuner, self.site, self.pairs = optimizer, tuner, site, pairs
+    def __init__(
+        self, torch_optimizer: Any, optimizer: OptimizerNote, site: Site, pairs: list[tuple[ParameterNote, Tensor]]
+    ) -> None:
+        self.torch_optimizer, self.optimizer, self.site, self.pairs = torch_optimizer, optimizer, site, pairs
         # Two optimizers can apply one gradient.
-        self.served = [(one, tensor) for one, tensor in pairs if one.is_fresh or one.spent_by not in (None, tuner)]
-        self.passes = list({done: None for learner, _ in pairs for done in learner.pending})
+        self.served = [(one, tensor) for one, tensor in pairs if one.is_fresh or one.spent_by not in (None, optimizer)]
+        self.passes = list({done: None for parameter, _ in pairs for done in parameter.pending})
         """Those whose gradients it applies."""
 
     @cached_property
     def models(self) -> Models:
         return Models()
+
+
+class NotChecked(NamedTuple):
+    code: str
+    reason: str
+    """Reads on from "not checked, because"."""
 
 
 class Check:
@@ -55,7 +63,7 @@ class Check:
     def after_step(self, step: Step) -> None:
         pass
 
-    def unaudited_step(self, optimizer: Any, tuner: Tuner) -> None:
+    def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
         """This runs for the rest of a long job, so it must cost next to nothing."""
 
     def next_round(self) -> None:
@@ -66,3 +74,7 @@ class Check:
 
     def conclude(self, reached: When) -> None:
         pass
+
+    def not_checked(self) -> list[NotChecked]:
+        """What the run has so far given this check no chance to judge."""
+        return []

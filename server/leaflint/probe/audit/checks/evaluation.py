@@ -16,8 +16,8 @@ from ...record.nodes import Walk
 from ...record.recorder import BY_MODE, ESCAPES
 from ...sites import Site
 from ..findings import When, story
-from ..learners import Learner, Pass
 from ..models import Models, note_of, resting_modules
+from ..parameters import ParameterNote, Pass
 from .base import Check, Step
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Recorded(NamedTuple):
     """An operation that added a parameter to a graph, while its module was in evaluation mode."""
 
     operation: Operation
-    learner: Learner
+    parameter: ParameterNote
     switch: Switch
     name: str
 
@@ -49,7 +49,7 @@ class EvaluationGraphs(Check):
             tracked = (one for one in recent if one.tracked and one.serial > switch.operation.serial) if traces else ()
             uses = [(one, self.roster.known(use.trace)) for one in tracked for use in one.inputs if use.trace in traces]
             name = Models().part(module).name if uses else ""
-            self._recorded += [Recorded(one, known, switch, name) for one, known in uses if known and known.tuner]
+            self._recorded += [Recorded(one, known, switch, name) for one, known in uses if known and known.optimizer]
         del self._recorded[_MOST_RECORDED:]
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
@@ -68,13 +68,13 @@ class EvaluationGraphs(Check):
             site = _outside_forward(own[0].operation.site)
             key = ("records", switch.operation.site[:1], site[:1])
             # A single prediction at the end of a program costs nothing.
-            for _ in range(min(2, Counter(one.learner for one in own)[own[0].learner])):
+            for _ in range(min(2, Counter(one.parameter for one in own)[own[0].parameter])):
                 suspicion = self.findings.suspect(key, partial(_records_graphs, own[0], site), When.SOON, times=2)
-                suspicion.holds = partial(_is_trained, own[0].learner)
+                suspicion.holds = partial(_is_trained, own[0].parameter)
 
 
-def _is_trained(learner: Learner) -> bool:
-    return learner.updates > 0
+def _is_trained(parameter: ParameterNote) -> bool:
+    return parameter.updates > 0
 
 
 def _outside_forward(site: Site) -> Site:
@@ -107,7 +107,7 @@ class NoisyEvaluation(Check):
             return
         noisy: dict[Operation, Operation] = {}
         scored: dict[Operation, Operation] = {}
-        learner: Learner | None = None
+        parameter: ParameterNote | None = None
         found = None
         for operation in recent:
             sources = [use.source for use in operation.inputs[: 1 if operation.name == "batch_norm" else None]]
@@ -116,7 +116,7 @@ class NoisyEvaluation(Check):
                 return  # These are targets or pseudo-labels.
             if operation.grad_off is not None and found is None:
                 known = (self.roster.known(use.trace) for use in operation.inputs if use.requires_grad)
-                learner = next((one for one in known if one and one.updates), learner)
+                parameter = next((one for one in known if one and one.updates), parameter)
             if noise is None:
                 continue
             noisy[operation] = noise
@@ -124,15 +124,15 @@ class NoisyEvaluation(Check):
             score = next((scored[one] for one in sources if one in scored), operation if is_score else None)
             if score is not None:
                 scored[operation] = score
-                if found is None and learner is not None and (operation.name in ESCAPES or score is not operation):
-                    found = (noise, score, learner)
+                if found is None and parameter is not None and (operation.name in ESCAPES or score is not operation):
+                    found = (noise, score, parameter)
         made = None if found is None else self._story(*found)
         if made is not None:
             self.findings.suspect(("noisy", made.blame), made, When.SOON)
 
-    def _story(self, noise: Operation, score: Operation, learner: Learner) -> Story | None:
+    def _story(self, noise: Operation, score: Operation, parameter: ParameterNote) -> Story | None:
         models = Models()
-        around = models.around(learner.trace.alive())
+        around = models.around(parameter.trace.alive())
         if not around:
             return None
         root, switch, name = around[-1], models.last_switch(around[0]), operation_name(noise)

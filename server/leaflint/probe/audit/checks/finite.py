@@ -19,8 +19,8 @@ from ...record.journal import Operation, journal
 from ...record.nodes import Walk, maker_of
 from .. import values
 from ..findings import When, story
-from ..learners import Pass
-from .base import Check, Step
+from ..parameters import Pass
+from .base import Check, NotChecked, Step
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -75,7 +75,7 @@ class Finite(Check):
             self._story = None if done.fills else self._story
             self.findings.withdraw("skipped")
             return
-        tensors = gradients or [learner.trace.alive().grad for learner in done.filled]
+        tensors = gradients or [parameter.trace.alive().grad for parameter in done.filled]
         if self._is_told or all(map(values.is_finite, tensors)):
             return
         totals = values.read([total for *_, total in sums]) if sums else []
@@ -96,13 +96,16 @@ class Finite(Check):
             self.findings.suspect("skipped", made, When.STOPPED)
 
     def before_step(self, step: Step) -> None:
-        spoiled = [tensor for learner, tensor in step.served if not math.isfinite(learner.norm or 0)]
+        spoiled = [tensor for parameter, tensor in step.served if not math.isfinite(parameter.norm or 0)]
         if self._is_told or not spoiled or self.session.scalers.is_stepping:
             return
         if not all(values.is_finite(tensor.grad) for tensor in spoiled):
             made = self._story or story("nan-gradient", "a gradient is NaN or infinite", step.site)
             made.add_site(step.site, f"step {self.session.steps + 1} writes it into the weights", Weight.DETAIL)
             self._tell(made)
+
+    def not_checked(self) -> list[NotChecked]:
+        return [NotChecked("nan-gradient", f"some values were not read: {why}") for why in values.obstacles]
 
     def _tell(self, made: Story) -> None:
         self._is_told = True
@@ -113,11 +116,7 @@ class Finite(Check):
 def _note(sums: list[Any], number: int, name: str, gradients: tuple[Tensor | None, ...], _: object) -> None:
     with harmless, torch._C.DisableTorchFunction():
         for gradient in gradients:
-            if (
-                gradient is not None
-                and torch._C._has_storage(gradient)
-                and (plain := values.plain(gradient)) is not None
-            ):
+            if gradient is not None and (plain := values.floats(gradient)) is not None:
                 sums.append((number, name, plain.dtype is torch.float16, plain.sum(dtype=torch.float32)))
 
 
@@ -160,5 +159,5 @@ def _gives(operation: Operation, test: Any) -> bool:
     traces = [use.trace for use in operation.outputs]
     if not operation.name:
         traces = [trace for trace in list(journal.traces.values()) if trace.latest is operation]
-    tensors = (values.plain(tensor) for tensor in (trace.alive() for trace in traces) if tensor is not None)
+    tensors = (values.floats(tensor) for tensor in (trace.alive() for trace in traces) if tensor is not None)
     return any(bool(test(tensor).any()) for tensor in tensors if tensor is not None)

@@ -19,7 +19,7 @@ from ...record.journal import Operation, Trace
 from ...record.nodes import Walk, maker_of
 from ...sites import Site, place_of, places_of
 from ..findings import When, story
-from ..learners import Pass
+from ..parameters import Pass
 from .base import Check, Step
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from ...record.nodes import Walk
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import Suspicion, When, story
-from ..learners import Learner, Pass, Tuner
 from ..models import Models
+from ..parameters import OptimizerNote, ParameterNote, Pass
 from .base import Check, Step
 
 if TYPE_CHECKING:
@@ -29,34 +29,40 @@ class Order(Check):
         self._wasted: list[Pass] = []
         self._missed: Pass | None = None
         """One that did not reach the optimizer that it was meant for, which is another fault."""
-        self._mixed: list[tuple[Tuner, Site, Pass, Pass]] = []
+        self._mixed: list[tuple[OptimizerNote, Site, Pass, Pass]] = []
         self._clipped: tuple[Site, Pass] | None = None
         self._idle_clips: list[Site] = []
-        self._wipes: dict[Tuner, int] = {}
+        self._wipes: dict[OptimizerNote, int] = {}
 
     def wiped(self, passes: list[Pass]) -> None:
         # Saliency, an attack on the input and SAM all read a gradient and then drop it.
         last = passes[-1]
         if last.is_finite and not last.is_read:
-            for tuner in {learner.tuner for learner in last.filled if learner.tuner and not learner.tuner.steps}:
-                self._wipes[tuner] = self._wipes.get(tuner, 0) + 1
+            for optimizer in {
+                parameter.optimizer
+                for parameter in last.filled
+                if parameter.optimizer and not parameter.optimizer.steps
+            }:
+                self._wipes[optimizer] = self._wipes.get(optimizer, 0) + 1
             is_wasted = last is not self._missed and not last.applied_by
-            if is_wasted and not any(last in learner.pending for learner in last.filled if learner.tuner):
+            if is_wasted and not any(last in parameter.pending for parameter in last.filled if parameter.optimizer):
                 self._wasted = [*self._wasted[-7:], last]
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
         if self._clipped is not None and begun.fills:
             (site, clipped), self._clipped = self._clipped, None
-            if clipped.site == begun.site and any(clipped in one.pending for one in clipped.filled if one.tuner):
+            if clipped.site == begun.site and any(clipped in one.pending for one in clipped.filled if one.optimizer):
                 self.findings.suspect(("early clip", site), partial(_clipped_early, site, begun), When.SOON, times=2)
 
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
-        piled = [learner for learner in done.filled if learner.piled_on is not None]
+        piled = [parameter for parameter in done.filled if parameter.piled_on is not None]
         # A closure, or a program that updates its parameters itself, may never come to a step with this gradient.
-        if piled and (self.session.is_in_step or not any(learner.tuner for learner in piled)):
+        if piled and (self.session.is_in_step or not any(parameter.optimizer for parameter in piled)):
             self._suspect_pile(piled[0], done, None)
-        for tuner in {learner.tuner for learner in done.filled if learner.tuner and not learner.tuner.steps}:
-            self._suspect_no_step(tuner, done)
+        for optimizer in {
+            parameter.optimizer for parameter in done.filled if parameter.optimizer and not parameter.optimizer.steps
+        }:
+            self._suspect_no_step(optimizer, done)
 
     def before_step(self, step: Step) -> None:
         if not self.session.is_whole:
@@ -73,29 +79,29 @@ class Order(Check):
         own = max(step.passes, key=lambda one: one.serial, default=None)
         for other in step.passes:
             if own is not None and other.applied_by and not own.applied_by and other.site != own.site:
-                self._mixed.append((step.tuner, step.site, other, own))
+                self._mixed.append((step.optimizer, step.site, other, own))
 
     def next_round(self) -> None:
         mixed, self._mixed = self._mixed, []
-        for tuner, site, other, own in mixed:
+        for optimizer, site, other, own in mixed:
             # A shared trunk collects from losses that each also serve a head's optimizer.
-            if own.applied_by == {tuner} and other.applied_by != {tuner}:
+            if own.applied_by == {optimizer} and other.applied_by != {optimizer}:
                 build = partial(_mixed, site, other, own)
                 self.findings.suspect(("mixed", other.site, own.site), build, When.SOON, times=2, in_a_row=True)
 
     def gap(self) -> None:
         self._wasted, self._mixed, self._idle_clips, self._clipped = [], [], [], None
 
-    def _suspect_pile(self, learner: Learner, done: Pass, step: Site | None) -> None:
+    def _suspect_pile(self, parameter: ParameterNote, done: Pass, step: Site | None) -> None:
         def build() -> Story:
             headline = "gradients are not cleared after an update, so the next one applies them again"
             made = story("missing-zero-grad", headline, done.site)
             if step is not None:
-                made.add_site(learner.piled_on, "this step leaves its gradients in `.grad`")
+                made.add_site(parameter.piled_on, "this step leaves its gradients in `.grad`")
             made.add_site(done.site, "this backward adds to the gradients that were already applied")
             return made
 
-        times = 2 if learner.clearings else 1
+        times = 2 if parameter.clearings else 1
         self.findings.suspect(("pile", done.site), build, When.SOON, times=times)
 
     def _judge_wipes(self, step: Step) -> None:
@@ -104,16 +110,16 @@ class Order(Check):
         if last is None:
             return
         # One that the program has read, or found not to be finite, it has dropped on purpose.
-        if last.is_finite and any(learner.wiped is last for learner, _ in step.pairs) and not step.served:
-            for learner, _ in step.pairs:
-                learner.is_explained |= learner.wiped is last
+        if last.is_finite and any(parameter.wiped is last for parameter, _ in step.pairs) and not step.served:
+            for parameter, _ in step.pairs:
+                parameter.is_explained |= parameter.wiped is last
             self.findings.suspect(("wiped", last.wiped_at), partial(_wiped, last, step, early=False), When.SOON)
             return
         for one in wasted:
-            if any(learner.tuner is step.tuner for learner in one.filled):
+            if any(parameter.optimizer is step.optimizer for parameter in one.filled):
                 build = partial(_wiped, one, step, early=True)
                 # What is left of an accumulation is dropped once an epoch, and a warm-up once, not at each step.
-                if one.site == last.site or (step.tuner.steps and not one.is_hooked):
+                if one.site == last.site or (step.optimizer.steps and not one.is_hooked):
                     found = self.findings.suspect(("wiped", one.wiped_at), build, When.SOON, times=2, in_a_row=True)
                     found.holds = partial(self._recurs, found)
             else:
@@ -123,31 +129,33 @@ class Order(Check):
         return suspicion.last_step > 0 or self.session.steps < 2
 
     def _judge_repeat(self, step: Step) -> None:
-        spent = next((one for one, _ in step.pairs if one.spent_at is not None and one.spent_by is step.tuner), None)
+        spent = next(
+            (one for one, _ in step.pairs if one.spent_at is not None and one.spent_by is step.optimizer), None
+        )
         if spent is not None and not step.served:
             made = story("step-order", "the optimizer applies the same gradients twice", step.site)
             made.add_site(spent.spent_at, "this step applies them")
             made.add_site(step.site, "no backward has filled them anew before this step")
             self.findings.suspect(("repeat", step.site), made, When.SOON)
 
-    def _suspect_no_step(self, tuner: Tuner, done: Pass) -> None:
-        learners = [learner for learner in done.filled if learner.tuner is tuner]
+    def _suspect_no_step(self, optimizer: OptimizerNote, done: Pass) -> None:
+        parameters = [parameter for parameter in done.filled if parameter.optimizer is optimizer]
 
         def build() -> Story:
             made = story("step-order", "the optimizer of {} never steps, so its gradients are never applied", done.site)
-            made.add_site(tuner.site, "the optimizer is made here", Weight.DETAIL)
+            made.add_site(optimizer.site, "the optimizer is made here", Weight.DETAIL)
             made.add_site(done.site, "this backward fills the gradients")
             return made
 
-        suspicion = self.findings.suspect(("no step", tuner), build, When.FINISHED, times=2)
+        suspicion = self.findings.suspect(("no step", optimizer), build, When.FINISHED, times=2)
         if suspicion.count == 2:
             models = Models()
-            for learner in learners:
-                suspicion.add(learner, models.lineage(learner.trace.alive()))
+            for parameter in parameters:
+                suspicion.add(parameter, models.lineage(parameter.trace.alive()))
             # Another optimizer may take over from one that was only made for a warm-up.
-            suspicion.concerns = lambda learner: not (tuner.steps or learner.updates or learner.has_changed)
+            suspicion.concerns = lambda parameter: not (optimizer.steps or parameter.updates or parameter.has_changed)
         # One that is only waiting for its turn does not have its gradients cleared again and again.
-        if self._wipes.get(tuner, 0) >= _WIPES_WITHOUT_A_STEP - 1:
+        if self._wipes.get(optimizer, 0) >= _WIPES_WITHOUT_A_STEP - 1:
             suspicion.when = When.STOPPED
 
     def before_clip(self, call: Call) -> None:
@@ -156,15 +164,15 @@ class Order(Check):
     def after_clip(self, call: Call) -> None:
         limit = call.argument(1, "max_norm", call.kwargs.get("clip_value"))
         site, last = capture(call.caller), self.session.last_pass
-        clipped = [learner for learner, tensor in self.roster.alive() if learner.is_touched(tensor)]
+        clipped = [parameter for parameter, tensor in self.roster.alive() if parameter.is_touched(tensor)]
         if not isinstance(limit, (int, float)) or math.isinf(limit) or not self.session.is_whole:
             return  # It only measures.
-        if last is not None and any(learner.is_fresh for learner in clipped):
+        if last is not None and any(parameter.is_fresh for parameter in clipped):
             self.findings.acquit(("idle clip", site))
             self._clipped = (site, last)
-            self.session.scalers.clipped(site, limit, [learner for learner in clipped if learner.is_fresh])
-        elif any(learner.spent_at is not None for learner in clipped):
-            spent_at = next(learner.spent_at for learner in clipped if learner.spent_at is not None)
+            self.session.scalers.clipped(site, limit, [parameter for parameter in clipped if parameter.is_fresh])
+        elif any(parameter.spent_at is not None for parameter in clipped):
+            spent_at = next(parameter.spent_at for parameter in clipped if parameter.spent_at is not None)
             self.findings.suspect(("idle clip", site), partial(_clipped_late, site, spent_at), When.AUDITED)
         elif site not in self._idle_clips:
             self._idle_clips.append(site)

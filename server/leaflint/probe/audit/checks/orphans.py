@@ -16,8 +16,8 @@ from ...record.journal import journal
 from ...record.nodes import Walk
 from ...sites import Place, Site, place_of, places_of
 from ..findings import When, story
-from ..learners import Learner, Pass
 from ..models import note_of
+from ..parameters import ParameterNote, Pass
 from .base import Check, Step
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Orphans(Check):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._suspects: list[Learner] = []
+        self._suspects: list[ParameterNote] = []
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
         # What a derivative is taken with respect to needs gradients for that, as the points of a PINN do.
@@ -38,47 +38,47 @@ class Orphans(Check):
 
     def before_step(self, step: Step) -> None:
         self._suspects = [
-            learner for learner in self._suspects if _is_orphan(learner) and learner.trace.alive() is not None
+            parameter for parameter in self._suspects if _is_orphan(parameter) and parameter.trace.alive() is not None
         ]
-        for learner in self._suspects:
-            learner.has_moved(learner.trace.alive())
+        for parameter in self._suspects:
+            parameter.has_moved(parameter.trace.alive())
         # An optimizer that is handed its gradients trains copies of the model's parameters.
-        if any(learner.is_handed for learner, _ in step.pairs):
+        if any(parameter.is_handed for parameter, _ in step.pairs):
             return
-        for learner, tensor in self.roster.alive():
-            if learner.fills and not learner.is_judged:
-                learner.is_judged = True
-                if learner.tuner is not None:
-                    self._judge_freeze(learner, tensor, step)
-                elif _is_orphan(learner) and not _is_left_out_on_purpose(tensor, step):
-                    self._suspect(learner, tensor, step)
+        for parameter, tensor in self.roster.alive():
+            if parameter.fills and not parameter.is_judged:
+                parameter.is_judged = True
+                if parameter.optimizer is not None:
+                    self._judge_freeze(parameter, tensor, step)
+                elif _is_orphan(parameter) and not _is_left_out_on_purpose(tensor, step):
+                    self._suspect(parameter, tensor, step)
 
-    def _suspect(self, learner: Learner, tensor: Tensor, step: Step) -> None:
-        made = _story(learner, tensor, step, self.session.last_pass)
+    def _suspect(self, parameter: ParameterNote, tensor: Tensor, step: Step) -> None:
+        made = _story(parameter, tensor, step, self.session.last_pass)
         if made is None:
             return
-        self._suspects.append(learner)
+        self._suspects.append(parameter)
         suspicion = self.findings.suspect(("orphan", made.code, made.blame), made, When.AUDITED)
-        suspicion.add(learner, step.models.lineage(tensor))
+        suspicion.add(parameter, step.models.lineage(tensor))
         # A second step shows whether the program updates it in some other way.
         suspicion.concerns = _is_orphan
         if made.code == "stale-optimizer":
             for held, _ in step.pairs:
                 held.is_explained |= not held.is_fresh
 
-    def _judge_freeze(self, learner: Learner, tensor: Tensor, step: Step) -> None:
+    def _judge_freeze(self, parameter: ParameterNote, tensor: Tensor, step: Step) -> None:
         for holder in (tensor, *step.models.around(tensor)):
             flags = [name for name, value in vars(holder).items() if value is False and name != "training"]
             for name in difflib.get_close_matches("requires_grad", flags, n=1, cutoff=0.85):
                 build = partial(_idle_freeze, holder, name, tensor, step)
                 suspicion = self.findings.suspect(("idle freeze", name), build, When.AUDITED)
-                suspicion.add(learner, step.models.lineage(tensor))
+                suspicion.add(parameter, step.models.lineage(tensor))
                 suspicion.concerns = lambda one: one.has_changed
                 return
 
 
-def _is_orphan(learner: Learner) -> bool:
-    return learner.tuner is None and not learner.has_changed and not learner.is_explained
+def _is_orphan(parameter: ParameterNote) -> bool:
+    return parameter.optimizer is None and not parameter.has_changed and not parameter.is_explained
 
 
 def _is_left_out_on_purpose(tensor: Tensor, step: Step) -> bool:
@@ -94,47 +94,47 @@ def _is_left_out_on_purpose(tensor: Tensor, step: Step) -> bool:
     return is_copy and any(id(twin) in served for twin in step.models.twins(tensor))
 
 
-def _story(learner: Learner, tensor: Tensor, step: Step, last: Pass | None) -> Story | None:
-    models, tuner = step.models, step.tuner
-    around, made_at, flagged = models.around(tensor), models.made_at(tensor), learner.trace.flagged
+def _story(parameter: ParameterNote, tensor: Tensor, step: Step, last: Pass | None) -> Story | None:
+    models, optimizer = step.models, step.optimizer
+    around, made_at, flagged = models.around(tensor), models.made_at(tensor), parameter.trace.flagged
     note = note_of(around[0]) if around else None
     is_parameter = isinstance(tensor, nn.Parameter)
     if not is_parameter and not around:
         return None  # An input can want gradients of its own.
-    if is_parameter and learner.trace.made.serial > tuner.serial and _is_made_in_forward(made_at) and not around:
+    if is_parameter and parameter.trace.made.serial > optimizer.serial and _is_made_in_forward(made_at) and not around:
         made = story("unregistered-module", "a layer is made anew in each forward pass, so it never trains", made_at)
-    elif not is_parameter or (not around and _was_converted(learner)):
+    elif not is_parameter or (not around and _was_converted(parameter)):
         made = story("lost-parameter", "{} gets gradients, but no module has it among its parameters", made_at)
     elif not around:
-        made = story("unoptimized-parameter", "{} gets gradients, but is in no optimizer", tuner.site)
+        made = story("unoptimized-parameter", "{} gets gradients, but is in no optimizer", optimizer.site)
     elif (holder := _plain_holder(around[-1])) is not None:
         made = story(
             "unregistered-module", f"{{}} gets gradients, but is in {holder}, where no optimizer finds it", made_at
         )
-    elif flagged is not None and flagged.operation.serial > tuner.serial:
+    elif flagged is not None and flagged.operation.serial > optimizer.serial:
         made = story(
             "stale-optimizer", "{} was unfrozen after the optimizer was made without it", flagged.operation.site
         )
         made.add_site(flagged.operation.site, "it is unfrozen here")
-    elif note is not None and note.serial > tuner.serial:
+    elif note is not None and note.serial > optimizer.serial:
         made = story("stale-optimizer", "{} gets gradients, but was made after the optimizer, which lacks it", made_at)
     else:
         made = story(
-            "unoptimized-parameter", "{} gets gradients, but is in no optimizer, so it never trains", tuner.site
+            "unoptimized-parameter", "{} gets gradients, but is in no optimizer, so it never trains", optimizer.site
         )
     made.add_site(made_at[:2], "it is made here", Weight.DETAIL)
-    made.add_site(tuner.site, "the optimizer is made without it here")
+    made.add_site(optimizer.site, "the optimizer is made without it here")
     made.add_site(last.site if last else (), "this backward gives it gradients", Weight.DETAIL)
     return made
 
 
-def _was_converted(learner: Learner) -> bool:
+def _was_converted(parameter: ParameterNote) -> bool:
     """Whether a module holds a tensor that was computed from this parameter."""
     held = (
         journal.trace(value) for module in live_modules() for _, value in members(module) if isinstance(value, Tensor)
     )
     made = [trace.made for trace in held if trace is not None and trace.made.tracked]
-    return any(use.trace is learner.trace for operation in made for use in operation.inputs)
+    return any(use.trace is parameter.trace for operation in made for use in operation.inputs)
 
 
 def _plain_holder(layer: nn.Module) -> str | None:
@@ -159,7 +159,7 @@ def _idle_freeze(holder: object, name: str, tensor: Tensor, step: Step) -> Story
         if trace.flagged
         for place in places_of(trace.flagged.operation.site[:1])
     }
-    sites = [journal.built_at(module) for module in step.models.around(tensor)] + [step.tuner.site, step.site]
+    sites = [journal.built_at(module) for module in step.models.around(tensor)] + [step.optimizer.site, step.site]
     for path in dict.fromkeys(place_of(spot).path for site in sites for spot in site):
         for place in source.attribute_bindings(name, path):
             if place not in real and made.blame is None and _can_be_false(place):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...explain import flow
 from ...record.journal import Operation, Trace, Use, journal
-from ..learners import Roster
+from ..parameters import Roster
 
 
 class Route(NamedTuple):
@@ -45,8 +45,8 @@ def _extend(routes: dict[Operation, Route], operation: Operation, route: Route) 
 
 
 def _learns(use: Use, roster: Roster) -> bool:
-    learner = roster.known(use.trace) if use.requires_grad else None
-    return learner is not None and learner.is_fresh and learner.tuner is not None
+    parameter = roster.known(use.trace) if use.requires_grad else None
+    return parameter is not None and parameter.is_fresh and parameter.optimizer is not None
 
 
 def last_uses(since: int) -> dict[Trace, Operation]:

@@ -14,7 +14,7 @@ from ...record.nodes import Walk
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
-from ..learners import Learner, Pass, parameters_of
+from ..parameters import ParameterNote, Pass, tensors_of
 from .base import Check, Step
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Scalers(Check):
         """How many steps in a row a scaler has left out."""
         self._scalings: list[tuple[int, float]] = []
         """The serial of each recent scaled loss, with the factor."""
-        self._unscaled: dict[Learner, Site] = {}
+        self._unscaled: dict[ParameterNote, Site] = {}
         self._steps_before = 0
 
     def scaled(self, call: Call) -> None:
@@ -46,9 +46,9 @@ class Scalers(Check):
                 begun.scale = scale
 
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
-        for learner in done.filled if self._unscaled else ():
-            site = self._unscaled.pop(learner, None)
-            if site is not None and len(learner.pending) > 1 and done.scale is not None:
+        for parameter in done.filled if self._unscaled else ():
+            site = self._unscaled.pop(parameter, None)
+            if site is not None and len(parameter.pending) > 1 and done.scale is not None:
                 made = story("scaler-misuse", "scaled gradients are added to ones that were already unscaled", site)
                 made.add_site(site, "the gradients are unscaled here")
                 made.add_site(done.site, "this backward then adds scaled ones")
@@ -59,11 +59,11 @@ class Scalers(Check):
         if _is_plain(call.args[0]):
             self._judge_unscaling(call.argument(1, "optimizer"), capture(call.caller))
 
-    def _judge_unscaling(self, optimizer: Any, site: Site) -> None:
-        learners = [self.roster.of(tensor) for tensor in parameters_of(optimizer)]
-        self._unscaled.update(dict.fromkeys(learners, site))
+    def _judge_unscaling(self, torch_optimizer: Any, site: Site) -> None:
+        parameters = [self.roster.of(tensor) for tensor in tensors_of(torch_optimizer)]
+        self._unscaled.update(dict.fromkeys(parameters, site))
         # A loss that came without the scaler's knowledge, in a library's own way, is no ground for a finding.
-        plain = next((done for learner in learners for done in learner.pending if done.scale is None), None)
+        plain = next((done for parameter in parameters for done in parameter.pending if done.scale is None), None)
         if plain is not None and self._scalings and self.session.is_whole:
             made = story(
                 "scaler-misuse", "a loss that was not scaled has its gradients unscaled to almost nothing", plain.site
@@ -73,8 +73,8 @@ class Scalers(Check):
             made.advice = "Call backward on `scaler.scale(loss)` for every loss."
             self.findings.suspect(("not scaled", plain.site), made, When.SOON)
 
-    def clipped(self, site: Site, limit: float, learners: list[Learner]) -> None:
-        scaled = self._still_scaled(learners)
+    def clipped(self, site: Site, limit: float, parameters: list[ParameterNote]) -> None:
+        scaled = self._still_scaled(parameters)
         # A limit near the scale has been multiplied by it.
         if scaled is not None and limit < (scaled.scale or 0) / 16:
             made = story(
@@ -85,25 +85,25 @@ class Scalers(Check):
             made.advice = "Call `scaler.unscale_(optimizer)` before clipping."
             self.findings.suspect(("scaled clip", site), made, When.SOON)
 
-    def _still_scaled(self, learners: list[Learner]) -> Pass | None:
-        passes = (done for learner in learners if learner not in self._unscaled for done in learner.pending)
+    def _still_scaled(self, parameters: list[ParameterNote]) -> Pass | None:
+        passes = (done for parameter in parameters if parameter not in self._unscaled for done in parameter.pending)
         return next((done for done in passes if done.scale not in (None, 1.0) and not done.is_read), None)
 
     def before_scaler_step(self, call: Call) -> None:
         self.is_stepping = True
-        optimizer = call.argument(1, "optimizer")
-        self._steps_before = sum(tuner.steps for tuner in self.session.tuners.values())
+        torch_optimizer = call.argument(1, "optimizer")
+        self._steps_before = sum(optimizer.steps for optimizer in self.session.optimizers.values())
         # A fused optimizer unscales by itself.
         if (
             self.session.is_watching
             and _is_plain(call.args[0])
-            and getattr(optimizer, "_step_supports_amp_scaling", False)
+            and getattr(torch_optimizer, "_step_supports_amp_scaling", False)
         ):
-            self._judge_unscaling(optimizer, capture(call.caller))
+            self._judge_unscaling(torch_optimizer, capture(call.caller))
 
     def after_scaler_step(self, call: Call) -> None:
         self.is_stepping = False
-        has_stepped = sum(tuner.steps for tuner in self.session.tuners.values()) > self._steps_before
+        has_stepped = sum(optimizer.steps for optimizer in self.session.optimizers.values()) > self._steps_before
         has_stepped, self.has_overflowed = has_stepped and not self.has_overflowed, False
         self.skipped = 0 if has_stepped else self.skipped + 1
         if not has_stepped:
@@ -111,13 +111,13 @@ class Scalers(Check):
 
     def before_step(self, step: Step) -> None:
         self.has_overflowed = self.is_stepping and not all(done.is_finite for done in step.passes)
-        scaled = None if self.is_stepping else self._still_scaled([learner for learner, _ in step.pairs])
+        scaled = None if self.is_stepping else self._still_scaled([parameter for parameter, _ in step.pairs])
         if scaled is not None:
             self.findings.suspect(("direct", step.site), partial(_stepped_directly, scaled, step), When.SOON)
 
     def after_step(self, step: Step) -> None:
-        for learner, _ in step.pairs if self._unscaled else ():
-            self._unscaled.pop(learner, None)
+        for parameter, _ in step.pairs if self._unscaled else ():
+            self._unscaled.pop(parameter, None)
 
     def gap(self) -> None:
         self._scalings, self._unscaled = [], {}

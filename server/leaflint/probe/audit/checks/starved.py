@@ -15,8 +15,8 @@ from ...record.grad_mode import OwnSwitch
 from ...record.journal import Operation, Trace, journal
 from ...sites import Site
 from ..findings import When, story
-from ..learners import Learner, Pass, Roster, Tuner
 from ..models import note_of
+from ..parameters import OptimizerNote, ParameterNote, Pass, Roster
 from .base import Check, Step
 from .routes import Route, last_uses, routes_to
 
@@ -61,44 +61,46 @@ class Starved(Check):
         super().__init__(session)
         self._is_wanted = os.environ.get("LEAFLINT_UNTRAINED") != "0"
         self._since = 0
-        self._awaited: dict[Learner, None] = {}
+        self._awaited: dict[ParameterNote, None] = {}
 
     def before_step(self, step: Step) -> None:
-        for learner, _ in step.served:
-            learner.missed = 0
-            self._awaited.pop(learner, None)
+        for parameter, _ in step.served:
+            parameter.missed = 0
+            self._awaited.pop(parameter, None)
         if not self.session.is_whole or not self._is_wanted:
             return
         evidence = _Evidence(step, self.session.round, self.roster, self._since)
-        for learner, tensor in step.pairs:
-            if id(tensor) in evidence.served or learner.spent_at is not None:
+        for parameter, tensor in step.pairs:
+            if id(tensor) in evidence.served or parameter.spent_at is not None:
                 continue
-            learner.missed += 1
-            if learner in self._awaited:
-                learner.is_driven |= learner.has_moved(tensor) and tensor.grad is None
-            if learner.is_explained or learner in self._awaited:
+            parameter.missed += 1
+            if parameter in self._awaited:
+                parameter.is_driven |= parameter.has_moved(tensor) and tensor.grad is None
+            if parameter.is_explained or parameter in self._awaited:
                 continue
             if not tensor.requires_grad:
-                self._judge_frozen(learner, tensor, step)
-            elif learner.missed == (_STEPS_TO_STOP if learner.updates else 1):
-                self._judge(learner, tensor, evidence)
+                self._judge_frozen(parameter, tensor, step)
+            elif parameter.missed == (_STEPS_TO_STOP if parameter.updates else 1):
+                self._judge(parameter, tensor, evidence)
 
     def next_round(self) -> None:
         last = self.session.last_pass
         self._since = last.serial if last else 0
 
-    def unaudited_step(self, optimizer: Any, tuner: Tuner) -> None:
-        for learner in [one for one in self._awaited if getattr(one.trace.alive(), "grad", None) is not None]:
-            learner.missed = 0
-            del self._awaited[learner]
+    def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
+        for parameter in [one for one in self._awaited if getattr(one.trace.alive(), "grad", None) is not None]:
+            parameter.missed = 0
+            del self._awaited[parameter]
 
-    def _judge(self, learner: Learner, tensor: Tensor, evidence: _Evidence) -> None:
+    def _judge(self, parameter: ParameterNote, tensor: Tensor, evidence: _Evidence) -> None:
         step, last = evidence.step, self.session.last_pass
-        lacks = f"stops getting gradients after step {learner.updates}" if learner.updates else "never got a gradient"
-        route = evidence.routes.get(learner.trace)
+        lacks = (
+            f"stops getting gradients after step {parameter.updates}" if parameter.updates else "never got a gradient"
+        )
+        route = evidence.routes.get(parameter.trace)
         when = When.STOPPED
         if not self.session.round:
-            if last is not None and learner.updates:
+            if last is not None and parameter.updates:
                 return  # A step on every batch, of which only some have a loss.
             made = story("step-order", f"{{}} {lacks}: no backward ran before the step", step.site)
         elif route is not None and route.cut is not None:
@@ -111,43 +113,47 @@ class Starved(Check):
             )
             steps.add_cuts(made, [route.cut])
             when = When.STOPPED if step.served else When.AUDITED
-        elif step.served and (learner.updates or _may_rest(tensor, evidence)):
+        elif step.served and (parameter.updates or _may_rest(tensor, evidence)):
             return
-        elif not step.models.around(tensor) and isinstance(tensor, nn.Parameter) and learner.trace not in evidence.uses:
-            made = story("stale-optimizer", "the optimizer holds {}, which the model no longer uses", step.tuner.site)
+        elif (
+            not step.models.around(tensor) and isinstance(tensor, nn.Parameter) and parameter.trace not in evidence.uses
+        ):
+            made = story(
+                "stale-optimizer", "the optimizer holds {}, which the model no longer uses", step.optimizer.site
+            )
             made.add_site(step.models.made_at(tensor)[:1], "it is made here", Weight.DETAIL)
-            made.add_site(step.tuner.site, "it is given to the optimizer here")
+            made.add_site(step.optimizer.site, "it is given to the optimizer here")
         else:
-            made = _unreached(lacks, evidence.uses.get(learner.trace), step.models.made_at(tensor), step)
-            dead_end = evidence.dead_ends.get(learner.trace)
-            if dead_end is not None and dead_end.cut is not None and learner.trace in evidence.uses:
+            made = _unreached(lacks, evidence.uses.get(parameter.trace), step.models.made_at(tensor), step)
+            dead_end = evidence.dead_ends.get(parameter.trace)
+            if dead_end is not None and dead_end.cut is not None and parameter.trace in evidence.uses:
                 made = story("silent-cut", made.headline, dead_end.cut.site)
                 steps.add_cuts(made, [dead_end.cut])
         if made.code != "step-order":
             made.add_site(last.site if last else (), "this backward does not reach it", Weight.CONTEXT)
-        self._suspect(learner, tensor, made, step, when)
+        self._suspect(parameter, tensor, made, step, when)
 
-    def _judge_frozen(self, learner: Learner, tensor: Tensor, step: Step) -> None:
+    def _judge_frozen(self, parameter: ParameterNote, tensor: Tensor, step: Step) -> None:
         """Freezing is as a rule meant. Not so for a whole optimizer that goes on stepping, or after a single step."""
-        flagged = learner.trace.flagged
-        if flagged is None or not learner.updates or learner.missed != _STEPS_TO_STOP:
+        flagged = parameter.trace.flagged
+        if flagged is None or not parameter.updates or parameter.missed != _STEPS_TO_STOP:
             return
         freezes = [one for one in journal.operations if one.serial > self._since and one.site == flagged.operation.site]
         is_repeated = any(one is not flagged.operation for one in freezes)
-        if (learner.updates == 1 and (is_repeated or not step.served)) or (is_repeated and not step.served):
-            headline = f"{{}} is frozen after step {learner.updates} and never unfrozen, so it stops training"
+        if (parameter.updates == 1 and (is_repeated or not step.served)) or (is_repeated and not step.served):
+            headline = f"{{}} is frozen after step {parameter.updates} and never unfrozen, so it stops training"
             made = story("bad-freeze", headline, flagged.operation.site)
             made.add_site(flagged.operation.site, "it is frozen here")
             made.advice = "Call `requires_grad_(True)` on it again before the forward pass that trains it."
-            self._suspect(learner, tensor, made, step, When.AUDITED)
+            self._suspect(parameter, tensor, made, step, When.AUDITED)
 
-    def _suspect(self, learner: Learner, tensor: Tensor, made: Story, step: Step, when: When) -> None:
+    def _suspect(self, parameter: ParameterNote, tensor: Tensor, made: Story, step: Step, when: When) -> None:
         made.add_site(step.site, _SKIPS, Weight.DETAIL)
-        self._awaited[learner] = None
-        learner.has_moved(tensor)
-        key = ("starved", made.code, made.blame, bool(learner.updates))
+        self._awaited[parameter] = None
+        parameter.has_moved(tensor)
+        key = ("starved", made.code, made.blame, bool(parameter.updates))
         suspicion = self.findings.suspect(key, made, when)
-        suspicion.add(learner, step.models.lineage(tensor))
+        suspicion.add(parameter, step.models.lineage(tensor))
         suspicion.concerns = lambda one: one in self._awaited and not one.is_explained and not one.is_driven
 
 
@@ -186,9 +192,9 @@ def _may_rest(tensor: Tensor, evidence: _Evidence) -> bool:
 
 def _unreached(lacks: str, use: Operation | None, made_at: Site, step: Step) -> Story:
     if use is None:
-        made = story("silent-cut", f"{{}} {lacks}: it is unused in the forward pass", made_at or step.tuner.site)
+        made = story("silent-cut", f"{{}} {lacks}: it is unused in the forward pass", made_at or step.optimizer.site)
         made.add_site(made_at[:1], "it is made here")
-        made.add_site(step.tuner.site, "it is given to the optimizer here", Weight.DETAIL)
+        made.add_site(step.optimizer.site, "it is given to the optimizer here", Weight.DETAIL)
     else:
         made = story("silent-cut", f"{{}} {lacks}: what it computes does not reach the loss", use.site)
         steps.add_grad_off(made, use)

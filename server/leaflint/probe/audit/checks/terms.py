@@ -15,7 +15,7 @@ from ...record.nodes import Walk
 from ...record.recorder import ESCAPES, SUMS
 from ...sites import Site
 from ..findings import When, story
-from ..learners import Learner, Pass
+from ..parameters import ParameterNote, Pass
 from .base import Check
 
 if TYPE_CHECKING:
@@ -52,17 +52,17 @@ class Terms(Check):
         for total, constant, cut in cuts:
             if cut is None or _copies_part(cut, in_graph) or _is_a_shift(total, constant, in_graph):
                 continue
-            learners = self._learners_behind(cut)
-            for learner in learners:
-                learner.is_explained |= not learner.fills
-            if learners:
+            parameters = self._parameters_behind(cut)
+            for parameter in parameters:
+                parameter.is_explained |= not parameter.fills
+            if parameters:
                 self.findings.suspect(("term", cut.site[:1]), partial(_story, cut, total, begun), When.SOON)
 
     def _cut_behind(self, total: Operation, constant: Use | None) -> Operation | None:
         behind = flow.upstream([constant.source], past_cuts=False) if constant else []
         behind = [operation for operation in behind if operation.serial > self._since]
         frozen = (self.roster.known(use.trace) for one in behind for use in one.inputs if not use.requires_grad)
-        if any(learner is not None and learner.updates and learner.trace.flagged for learner in frozen):
+        if any(parameter is not None and parameter.updates and parameter.trace.flagged for parameter in frozen):
             return None  # It trained a layer until that was frozen, so the cut before that layer is not to blame.
         candidates = [operation for operation in reversed(behind) if _loses_graph(operation)]
         for operation in [] if candidates else behind if constant else [total]:
@@ -88,11 +88,11 @@ class Terms(Check):
                 found = [one for one in escapes if one.detail and _is_of_graph(one)]
         return [cut for escape in found for cut in flow.upstream([escape], past_cuts=False) if flow.is_cut(cut)]
 
-    def _learners_behind(self, cut: Operation) -> list[Learner]:
+    def _parameters_behind(self, cut: Operation) -> list[ParameterNote]:
         known = (
             self.roster.known(use.trace) for one in flow.upstream([cut]) for use in one.inputs if use.requires_grad
         )
-        return [learner for learner in known if learner is not None and learner.tuner is not None]
+        return [parameter for parameter in known if parameter is not None and parameter.optimizer is not None]
 
 
 def _constants(roots: list[Operation]) -> Iterator[tuple[Operation, Use | None]]:

@@ -13,8 +13,8 @@ from ...record.journal import Operation, Switch, journal
 from ...record.nodes import Walk
 from ...sites import Owner
 from ..findings import When, story
-from ..learners import Pass
 from ..models import Models, resting_modules
+from ..parameters import Pass
 from .base import Check, Step
 
 if TYPE_CHECKING:

@@ -1,4 +1,7 @@
-"""Follows the gradient of each parameter: which backward filled it, and whether it was applied or cleared."""
+"""Follows the gradient of each parameter: which backward filled it, and whether it was applied or cleared.
+
+Throughout the audit, `parameter` and `optimizer` are its own notes. torch's objects are `tensor` and `torch_optimizer`.
+"""
 
 from __future__ import annotations
 
@@ -26,8 +29,8 @@ class Pass:
         self.fills = operation.name == "backward"
         self.roots = roots
         """What made the losses."""
-        self.filled: list[Learner] = []
-        self.applied_by: set[Tuner] = set()
+        self.filled: list[ParameterNote] = []
+        self.applied_by: set[OptimizerNote] = set()
         self.is_read = False
         """Whether the program computed with gradients after it."""
         self.is_hooked = False
@@ -38,8 +41,8 @@ class Pass:
         self.wiped_at: Site | None = None
 
 
-class Tuner:
-    """An optimizer, which may be gone by the time that its story is told."""
+class OptimizerNote:
+    """What the audit knows of an optimizer, which may be gone by the time that its story is told."""
 
     def __init__(self, site: Site) -> None:
         self.site, self.serial = site, journal.serial
@@ -48,12 +51,12 @@ class Tuner:
         """The learning rate with which each group was added."""
 
 
-class Learner:
-    """A leaf that can get a gradient."""
+class ParameterNote:
+    """What the audit knows of a leaf that can get a gradient."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.tuner: Tuner | None = None
+        self.optimizer: OptimizerNote | None = None
         """The last optimizer that was given it."""
         self.fills = self.updates = self.clearings = 0
         self.missed = 0
@@ -68,7 +71,7 @@ class Learner:
         """Whether it has had a gradient that no backward in sight put there."""
         self.spent_at: Site | None = None
         """The update that applied what is still in `.grad`."""
-        self.spent_by: Tuner | None = None
+        self.spent_by: OptimizerNote | None = None
         self.piled_on: Site | None = None
         """Such an update, if a backward has since added to what it left."""
         self.wiped: Pass | None = None
@@ -97,12 +100,12 @@ class Learner:
         self.has_changed |= moved or self._checksum is None
         return moved
 
-    def apply(self, site: Site, tuner: Tuner | None) -> None:
-        for one in self.pending if tuner else ():
-            one.applied_by.add(tuner)  # type: ignore[arg-type]
+    def apply(self, site: Site, optimizer: OptimizerNote | None) -> None:
+        for one in self.pending if optimizer else ():
+            one.applied_by.add(optimizer)  # type: ignore[arg-type]
         self.updates += self.is_fresh
         self.pending, self.is_fresh, self.piled_on, self.wiped = [], False, None, None
-        self.spent_at, self.spent_by = site if self.norm else None, tuner
+        self.spent_at, self.spent_by = site if self.norm else None, optimizer
 
     def start_afresh(self) -> None:
         self.pending, self.is_fresh, self.norm = [], False, None
@@ -111,65 +114,65 @@ class Learner:
 
 class Roster:
     def __init__(self) -> None:
-        self._learners: dict[Trace, Learner] = {}
+        self._parameters: dict[Trace, ParameterNote] = {}
 
-    def of(self, tensor: Tensor) -> Learner:
+    def of(self, tensor: Tensor) -> ParameterNote:
         trace = journal.trace(tensor) or first_sight(tensor, ())
-        if trace not in self._learners:
-            self._learners[trace] = Learner(trace)
-        return self._learners[trace]
+        if trace not in self._parameters:
+            self._parameters[trace] = ParameterNote(trace)
+        return self._parameters[trace]
 
-    def known(self, trace: Trace) -> Learner | None:
-        return self._learners.get(trace)
+    def known(self, trace: Trace) -> ParameterNote | None:
+        return self._parameters.get(trace)
 
     def enrol(self, leaves: Iterable[Tensor]) -> None:
         """A graph does not show the parameters inside a reentrant checkpoint, so all modules are asked as well."""
         for tensor in leaves:
             self.of(tensor)
         for module in live_modules():
-            for parameter in vars(module)["_parameters"].values():
-                if parameter is not None and parameter.requires_grad and parameter.is_leaf:
-                    self.of(parameter)
+            for tensor in vars(module)["_parameters"].values():
+                if tensor is not None and tensor.requires_grad and tensor.is_leaf:
+                    self.of(tensor)
 
-    def alive(self) -> list[tuple[Learner, Tensor]]:
-        pairs = [(learner, trace.alive()) for trace, learner in self._learners.items()]
-        living = [(learner, tensor) for learner, tensor in pairs if tensor is not None and tensor.is_leaf]
+    def alive(self) -> list[tuple[ParameterNote, Tensor]]:
+        pairs = [(parameter, trace.alive()) for trace, parameter in self._parameters.items()]
+        living = [(parameter, tensor) for parameter, tensor in pairs if tensor is not None and tensor.is_leaf]
         if len(living) < len(pairs):
-            self._learners = {learner.trace: learner for learner, _ in living}
+            self._parameters = {parameter.trace: parameter for parameter, _ in living}
         return living
 
 
-def note_clearing(pairs: list[tuple[Learner, Tensor]], *, were_read: bool) -> list[Pass]:
+def note_clearing(pairs: list[tuple[ParameterNote, Tensor]], *, were_read: bool) -> list[Pass]:
     """Catches up with what happened to the gradients outside a backward. Gives the passes that were wiped.
 
     If the program has read gradients, it may have written to their `.data`, which no version counter shows.
     """
     wiped: dict[Pass, None] = {}
-    touched = [learner.is_touched(tensor) for learner, tensor in pairs]
+    touched = [parameter.is_touched(tensor) for parameter, tensor in pairs]
     # Reading all gradients is the costliest part of an audit, and one that nothing has written is as it was.
     stale = [is_touched or were_read or one.norm is None for (one, _), is_touched in zip(pairs, touched)]
     found = norms([tensor.grad if is_stale else None for (_, tensor), is_stale in zip(pairs, stale)])
-    for (learner, tensor), norm, is_touched, is_stale in zip(pairs, found, touched, stale):
+    for (parameter, tensor), norm, is_touched, is_stale in zip(pairs, found, touched, stale):
         if not is_stale and tensor.grad is not None:
             continue
-        if norm is None or (norm == 0 and learner.norm != 0):
-            passes, learner.clearings = learner.pending, learner.clearings + (learner.norm is not None)
-            earlier = learner.wiped
-            learner.start_afresh()
-            learner.wiped = passes[-1] if passes else earlier
-            for one in passes if learner.tuner else ():
+        if norm is None or (norm == 0 and parameter.norm != 0):
+            passes, parameter.clearings = parameter.pending, parameter.clearings + (parameter.norm is not None)
+            earlier = parameter.wiped
+            parameter.start_afresh()
+            parameter.wiped = passes[-1] if passes else earlier
+            for one in passes if parameter.optimizer else ():
                 if one not in wiped:
-                    wiped[one], one.wiped_at = None, _clearing_site(learner, one)
-        elif is_touched and norm and not learner.is_fresh:
-            learner.is_fresh = learner.is_handed = learner.was_nonzero = True
-            learner.fills += 1
-            learner.spent_at = None
-        learner.norm = norm
+                    wiped[one], one.wiped_at = None, _clearing_site(parameter, one)
+        elif is_touched and norm and not parameter.is_fresh:
+            parameter.is_fresh = parameter.is_handed = parameter.was_nonzero = True
+            parameter.fills += 1
+            parameter.spent_at = None
+        parameter.norm = norm
     return list(wiped)
 
 
-def _clearing_site(learner: Learner, wiped: Pass) -> Site:
-    cleared = learner.trace.cleared
+def _clearing_site(parameter: ParameterNote, wiped: Pass) -> Site:
+    cleared = parameter.trace.cleared
     if cleared is not None and cleared.serial > wiped.serial:
         return cleared.site
     zeroing = (one for one in reversed(journal.operations) if "zero_" in one.name or one.serial < wiped.serial)
@@ -177,21 +180,21 @@ def _clearing_site(learner: Learner, wiped: Pass) -> Site:
     return latest.site if latest is not None and latest.serial > wiped.serial else ()
 
 
-def note_filling(pairs: list[tuple[Learner, Tensor]], done: Pass) -> None:
-    filled = [(learner, tensor) for learner, tensor in pairs if learner.is_touched(tensor)]
-    for (learner, tensor), norm in zip(filled, norms([tensor.grad for _, tensor in filled])):
-        if not learner.fills and not learner.has_changed:
-            learner.has_moved(tensor)
-        learner.fills += 1
-        learner.is_fresh, learner.norm, learner.version = True, norm, tensor._version
-        learner.piled_on, learner.spent_at = learner.piled_on or learner.spent_at, None
-        done.filled.append(learner)
+def note_filling(pairs: list[tuple[ParameterNote, Tensor]], done: Pass) -> None:
+    filled = [(parameter, tensor) for parameter, tensor in pairs if parameter.is_touched(tensor)]
+    for (parameter, tensor), norm in zip(filled, norms([tensor.grad for _, tensor in filled])):
+        if not parameter.fills and not parameter.has_changed:
+            parameter.has_moved(tensor)
+        parameter.fills += 1
+        parameter.is_fresh, parameter.norm, parameter.version = True, norm, tensor._version
+        parameter.piled_on, parameter.spent_at = parameter.piled_on or parameter.spent_at, None
+        done.filled.append(parameter)
         done.is_hooked |= bool(tensor._backward_hooks)
         if norm:
-            learner.was_nonzero = True
-            learner.pending = [*learner.pending[-_PASSES_KEPT:], done]
+            parameter.was_nonzero = True
+            parameter.pending = [*parameter.pending[-_PASSES_KEPT:], done]
             done.is_finite &= math.isfinite(norm)
 
 
-def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
-    return [one for group in optimizer.param_groups for one in group["params"] if one.is_leaf]
+def tensors_of(torch_optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [one for group in torch_optimizer.param_groups for one in group["params"] if one.is_leaf]
