@@ -77,6 +77,7 @@ def test_json(tmp_path):
         {
             "code": "inplace-saved",
             "severity": "error",
+            "ground": "proved",
             "message": "`y` is changed",
             **place(10, 1, 5),
             "related": [{"message": "saved", **place(9, 5, 12)}, {"message": "raises", **place(13, 1, 19)}],

@@ -23,6 +23,7 @@ _PLAIN_DATA: Final = {
     "pathlib._local": {"PosixPath", "WindowsPath"},
     "leaflint.cli.outcome": {"Outcome"},
     "leaflint.explore.sites": {"Reach", "Reason", "Status", "TrainingSite"},
+    "leaflint.interpreter.state.grounds": {"Ground"},
     "leaflint.rules.finding": {"Finding", "Fix", "Safety", "Severity"},
     "leaflint.source.span": {"Edit", "Label", "Span"},
 }

@@ -22,6 +22,7 @@ from leaflint.index.functions import Entry
 from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.paths import ASSUMES_MORE, Basis, Decision
 from leaflint.interpreter.state.values import Value
 from leaflint.model.events import Fault, LayerCall, Optimizer
@@ -30,19 +31,18 @@ from leaflint.model.world import ON_A_GPU
 from leaflint.rules import registry
 from leaflint.rules.consequences import without_consequences
 from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _MOST_RERUNS: Final = 28
 _STEPS_FOR_RERUNS: Final = 6_000
 _FEW: Final = 3
 _SEVERAL: Final = 8
-_MOST_CONDITIONS: Final = 3
 _FAULTS_OF_A_WRITE: Final = frozenset({"inplace-saved", "view-misuse"})
 
 
 @dataclass(eq=False, slots=True)
 class Verdict:
-    conditions: list[str] = field(default_factory=list)
+    presumes: list[Presumption] = field(default_factory=list)
 
 
 @dataclass(eq=False, frozen=True, slots=True)
@@ -89,7 +89,7 @@ class Examiner:
         return without_consequences(list(found.values()))
 
     def cross_examine(self, run: Run, diagnosis: Diagnosis) -> Verdict | None:
-        failure, is_fault = diagnosis.event.site, diagnosis.severity is Severity.ERROR
+        failure, is_fault = diagnosis.event.site, diagnosis.cost is Cost.RAISES
         decisions = [
             d for d in run.decisions.values() if not (is_fault or diagnosis.is_settled) or _is_made_by(d, failure)
         ]
@@ -123,13 +123,13 @@ class Examiner:
     def _judge(self, run: Run, diagnosis: Diagnosis, needs: Iterable[Need]) -> Verdict | None:
         """Stops at the first need that rules the fault out, since finding each one takes more runs."""
         failure, verdict = diagnosis.event.site, Verdict()
-        is_fault = diagnosis.severity is Severity.ERROR
+        is_fault = diagnosis.cost is Cost.RAISES
         for decision, outcome in needs:
             if outcome in _TOO_COSTLY and not decision.basis.is_presumed:
                 if (is_fault and outcome is _UNTRIED) or _is_near(decision, diagnosis):
                     return None
                 if is_fault:
-                    verdict.conditions.append("on the path that was followed")
+                    verdict.presumes.append(Presumption(Ground.USUAL, "on the path that was followed"))
                 continue
             is_guard = outcome is None or failure.statement not in outcome.executed
             if outcome is not None and not _is_near(decision, diagnosis):
@@ -141,20 +141,22 @@ class Examiner:
             if decision.basis is Basis.TYPE:
                 if (conditions := self._doubts_about(run, decision.label)) is None:
                     return self._judge_without(run, diagnosis, decision) if decision.taken else None
-                verdict.conditions += conditions
+                verdict.presumes += [Presumption(Ground.USUAL, each) for each in conditions]
             elif decision.basis.is_presumed:
                 if not self._may_presume(run, decision, diagnosis):
                     return None
-                verdict.conditions.append(_condition(decision))
+                ground = Ground.GUESSED if decision.basis is Basis.GUESS else Ground.USUAL
+                verdict.presumes.append(Presumption(ground, _condition(decision)))
             elif decision.basis is Basis.FLAG and (is_fault or is_guard):
-                verdict.conditions.append(f"when `{decision.label}` is changed from its default")
+                verdict.presumes.append(
+                    Presumption(Ground.OPTION, f"when `{decision.label}` is changed from its default")
+                )
             elif is_guard and selection.may_pass_over(decision, diagnosis.event, run.trace):
                 return None
             elif not is_guard and outcome is not None:
                 if diagnosis.deliberate_if_guarded or diagnosis.site.statement in outcome.executed:
                     return None
-                verdict.conditions.append("when this branch runs")
-        verdict.conditions = list(dict.fromkeys(verdict.conditions))[:_MOST_CONDITIONS]
+                verdict.presumes.append(Presumption(Ground.OPTION, "when this branch runs"))
         return verdict
 
     def _is_beside_the_point(self, run: Run, diagnosis: Diagnosis, decision: Decision) -> bool:
@@ -214,7 +216,7 @@ class Examiner:
             outcome = self._outcome(run, also_turned + group)
             if identity(diagnosis) in outcome.found:
                 hidden = [d for d in group if d.key not in outcome.asked]
-                if diagnosis.severity is Severity.ERROR and len(hidden) < len(group):
+                if diagnosis.cost is Cost.RAISES and len(hidden) < len(group):
                     unasked.append(hidden)
                 return
             if len(group) == 1:
@@ -251,9 +253,7 @@ def _is_an_option(flag: Decision, diagnosis: Diagnosis) -> bool:
     """A `detach()` or `no_grad` that has a flag of its own is meant, even if that flag is on by default."""
     is_plain_cut = diagnosis.cut is not None and diagnosis.cut.kind in ("detach", "no_grad", "data")
     is_own = flag.site.frame is diagnosis.site.frame and flag.encloses(diagnosis.site)
-    return (
-        is_plain_cut and is_own and diagnosis.severity is not Severity.ERROR and not flag.encloses(diagnosis.event.site)
-    )
+    return is_plain_cut and is_own and diagnosis.cost is not Cost.RAISES and not flag.encloses(diagnosis.event.site)
 
 
 def _is_made_by(decision: Decision, moment: Site) -> bool:
@@ -307,5 +307,5 @@ def _condition(decision: Decision) -> str:
 
 
 def _is_caught(diagnosis: Diagnosis) -> bool:
-    can_be_caught = isinstance(diagnosis.event, Fault) or diagnosis.severity is Severity.ERROR
+    can_be_caught = isinstance(diagnosis.event, Fault) or diagnosis.cost is Cost.RAISES
     return can_be_caught and catches_faults(diagnosis.event.site)

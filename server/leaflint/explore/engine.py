@@ -13,9 +13,10 @@ from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
 from leaflint.index.functions import Entry
 from leaflint.interpreter.state.faults import Contained
+from leaflint.interpreter.state.grounds import weakest
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.project import Project
-from leaflint.rules import registry
+from leaflint.rules import policy, registry
 from leaflint.rules.diagnosis import Diagnosis, whole
 from leaflint.rules.finding import Finding, Fix, Severity
 from leaflint.source.file import SourceFile
@@ -73,7 +74,8 @@ def examine(
                     if (verdict := Verdict() if is_granted else examiner.cross_examine(run, diagnosis)) is not None:
                         diagnosis.events = run.trace.events
                         repairs = registry.fixes_for(diagnosis, guard) if fixes else ()
-                        findings[key] = finding_of(diagnosis, verdict, repairs)
+                        if (finding := finding_of(diagnosis, verdict, repairs)) is not None:
+                            findings[key] = finding
         return None if attempts or len(explorer.skipped) > notes_before else runs
 
     for entry in explorer.entries():
@@ -100,7 +102,11 @@ def syntax_hints(file: SourceFile) -> list[Finding]:
     ]
 
 
-def finding_of(diagnosis: Diagnosis, verdict: Verdict, fixes: Iterable[Fix]) -> Finding:
+def finding_of(diagnosis: Diagnosis, verdict: Verdict, fixes: Iterable[Fix]) -> Finding | None:
+    presumes = [*diagnosis.presumes, *verdict.presumes]
+    ground = weakest(presumes)
+    if (severity := policy.severity_of(diagnosis.cost, ground)) is None:
+        return None
     span, failure = whole(diagnosis.site).span, whole(diagnosis.event.site).span
     notes = sorted(diagnosis.story, key=lambda note: note[0].time)
     related: dict[Span, str] = {}
@@ -113,10 +119,9 @@ def finding_of(diagnosis: Diagnosis, verdict: Verdict, fixes: Iterable[Fix]) -> 
         before = related.pop(failure, "")
         related[failure] = f"{before}; then {diagnosis.outcome}" if before else diagnosis.outcome
     related.pop(span, None)
-    message, severity = diagnosis.message, diagnosis.severity
-    if verdict.conditions:
-        message = f"{message} ({', '.join(verdict.conditions)})"
-        severity = Severity.WARNING if severity is Severity.ERROR else severity
+    message = policy.with_conditions(diagnosis.message, presumes)
     labels = tuple(Label(place, text) for place, text in related.items())
     shows_at = failure if failure in related else None
-    return Finding(diagnosis.code, severity, message, span, label, labels, tuple(fixes), diagnosis.advice, shows_at)
+    return Finding(
+        diagnosis.code, severity, message, span, label, labels, tuple(fixes), diagnosis.advice, shows_at, ground
+    )

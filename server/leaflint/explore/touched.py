@@ -48,8 +48,9 @@ def glance_at(file: SourceFile, line: int, project: Project, cancelled: Callable
     with suppress(Cancelled), Contained(explorer.skipped, explorer.place(entry)):
         for run in islice(explorer.paths(entry), _MOST_PATHS):
             for diagnosis in examiner.diagnoses(run):
-                if identity(diagnosis) not in found and (verdict := examiner.cross_examine(run, diagnosis)):
-                    found[identity(diagnosis)] = finding_of(diagnosis, verdict, ())
+                verdict = None if identity(diagnosis) in found else examiner.cross_examine(run, diagnosis)
+                if verdict is not None and (finding := finding_of(diagnosis, verdict, ())) is not None:
+                    found[identity(diagnosis)] = finding
     return Glance([*found.values(), *syntax_hints(file)], _lines_of(entry.function))
 
 

@@ -6,7 +6,7 @@ from typing import Final
 
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.evidence.passes import share_a_loop
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 # What a refused operation leaves undone, and so brings about later.
 _LEADS_TO: Final = {
@@ -19,7 +19,7 @@ _LOSES_PARAMETERS: Final = ("stale-optimizer", "unregistered-module", "lost-para
 
 
 def without_consequences(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
-    errors = [diagnosis for diagnosis in diagnoses if diagnosis.severity is Severity.ERROR]
+    errors = [diagnosis for diagnosis in diagnoses if diagnosis.cost is Cost.RAISES]
     kept = [later for later in diagnoses if not any(_follows(later, first) for first in errors)]
     return [one for one in kept if not any(_is_told_better(one, other) for other in kept)]
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 
 from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Presumption
 from leaflint.model.events import Event
 from leaflint.model.graph.tensors import Cut, Tensor, mode_at
 from leaflint.model.trace import Trace
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _LONGEST_NAME = 40
 
@@ -23,7 +24,7 @@ Kind = TypeVar("Kind", bound=Event)
 @dataclass(eq=False, slots=True)
 class Diagnosis:
     code: str
-    severity: Severity
+    cost: Cost
     message: str
     site: Site
     """The line to change."""
@@ -52,6 +53,8 @@ class Diagnosis:
     """It may rest on an entry point's argument requiring grad."""
     deliberate_if_guarded: bool = True
     """False if the fault is a bug even when only a branch of the program runs its main site."""
+    presumes: list[Presumption] = field(default_factory=list)
+    """What the facts that the rule has read rest on. The examiner adds the decisions that the fault needs."""
     events: Sequence[Event] = ()
     """Those of its whole run, for repairs."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
+from leaflint.interpreter.state.grounds import Ground
 from leaflint.source.span import Edit, Label, Span
 
 
@@ -47,3 +48,5 @@ class Finding:
     """What to do, in words, for when no fix is offered."""
     failure: Span | None = None
     """The step of the story at which the fault shows, if that is not the main span."""
+    ground: Ground = Ground.PROVED
+    """The weakest thing that it rests on."""

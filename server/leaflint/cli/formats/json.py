@@ -18,6 +18,7 @@ def _finding(finding: Finding, places: Places) -> dict[str, object]:
     return {
         "code": finding.code,
         "severity": finding.severity,
+        "ground": finding.ground,
         "message": finding.message,
         **_place(places.of(finding.span)),
         "related": [{"message": label.message, **_place(places.of(label.span))} for label in finding.related],

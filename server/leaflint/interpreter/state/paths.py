@@ -27,6 +27,8 @@ class Basis(Enum):
     """Whether a number is finite, as nearly all are."""
     ASSUMPTION = auto()
     """Something likely, which a message can name: "on a GPU"."""
+    GUESS = auto()
+    """Something that use alone suggests. A finding that needs it is a hint at most."""
     ARGUMENT = auto()
     """That an entry point's argument requires grad. Few kinds of finding may rest on it."""
     CALLER = auto()
@@ -37,7 +39,7 @@ class Basis(Enum):
     @property
     def is_presumed(self) -> bool:
         """The choice is no test in the program."""
-        return self in (Basis.ASSUMPTION, Basis.ARGUMENT, Basis.CALLER, Basis.TYPE)
+        return self in (Basis.ASSUMPTION, Basis.GUESS, Basis.ARGUMENT, Basis.CALLER, Basis.TYPE)
 
 
 @dataclass(eq=False, slots=True)

@@ -16,7 +16,7 @@ from leaflint.model.trace import Trace
 from leaflint.model.unknown.notes import notes_of
 from leaflint.rules.diagnosis import Diagnosis, earlier, subject
 from leaflint.rules.evidence.freezes import LastingFreeze, lasting_freezes
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "bad-freeze"
 _LISTS_MODULES: Final = frozenset({"children", "modules", "named_children", "named_modules"})
@@ -81,7 +81,7 @@ def _does_nothing(flag: IdleFlag) -> Diagnosis:
     owner = flag.receiver.site if isinstance(flag.receiver, Instance) else None
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"this {verb} nothing: {why}",
         site=flag.site,
         label="changes no parameter",
@@ -95,7 +95,7 @@ def _does_nothing(flag: IdleFlag) -> Diagnosis:
 def _frozen_again(event: Refrozen) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         "this unfreezes nothing for long: adding adapters freezes all other parameters again",
         site=event.unfrozen_at,
         label="unfrozen here",
@@ -111,7 +111,7 @@ def _frozen_again(event: Refrozen) -> Diagnosis:
 def _never_undone(freeze: LastingFreeze) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"this freeze is never undone, so nothing that {subject(freeze.step.site, 'the optimizer')} holds learns again",
         site=freeze.site,
         label=f"frozen here{earlier(freeze.site, freeze.step.site)}",

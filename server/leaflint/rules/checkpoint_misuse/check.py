@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from leaflint.model.graph.checkpoints import CaptureRebound, ReentryRefused
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "checkpoint-misuse"
 
@@ -26,7 +26,7 @@ def _refused(refused: ReentryRefused) -> Diagnosis:
         quote = "torch.utils.checkpoint is incompatible with .grad()"
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         message,
         site=refused.checkpoint,
         label="this checkpoint is reentrant",
@@ -41,7 +41,7 @@ def _rebound(rebound: CaptureRebound) -> Diagnosis:
     name = rebound.names[0]
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"the checkpointed function reads `{name}`, which holds something else when backward runs it again",
         site=rebound.checkpoint.site,
         label=f"`{name}` is looked up at each run",

@@ -14,7 +14,7 @@ from leaflint.model.trace import Trace
 from leaflint.model.unknown.notes import notes_of
 from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis, cut_label, cut_notes
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _DIFFERENCES: Final = frozenset({"sub", "isub", "rsub", "sub_"})
 _QUOTIENTS: Final = frozenset({"div", "truediv", "itruediv"})
@@ -139,7 +139,7 @@ def _may_be_a_target(cut: Cut, own: list[Edge], end: Event) -> bool:
 def _diagnosis(cut: Cut, node: Node, end: Event) -> Diagnosis:
     return Diagnosis(
         "silent-cut" if cut.kind in ("detach", "data") else "constant-term",
-        Severity.WARNING,
+        Cost.HARMS,
         "a term of the loss is computed from this, which passes no gradient back, so the term trains nothing",
         site=cut.site,
         label=cut_label(cut),

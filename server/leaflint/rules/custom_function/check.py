@@ -8,7 +8,7 @@ from leaflint.model.events import BrokenContract
 from leaflint.model.graph.custom_backward import IncomingIgnored
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 # For each way to break it: the message, what PyTorch says, and the advice.
 _TEXTS = {
@@ -60,7 +60,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         message, quote, advice = _TEXTS[broken.why]
         yield Diagnosis(
             "custom-function",
-            Severity.ERROR,
+            Cost.RAISES,
             message.format(got=broken.got, expected=broken.expected),
             site=broken.cause,
             label="",
@@ -73,7 +73,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         name = name_of(ignored.gradient, f"the gradient for argument {ignored.position + 1}")
         yield Diagnosis(
             "custom-function",
-            Severity.WARNING,
+            Cost.HARMS,
             f"`backward` returns {name}, which does not depend on the incoming gradient",
             site=ignored.cause,
             label="right only if the incoming gradient is always 1",

@@ -11,7 +11,7 @@ from leaflint.model.graph.tensors import Node, Tensor, upstream
 from leaflint.model.nn.distributed import Collective, Exchange, in_sampled_containers
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "ddp-misuse"
 _NOT_REENTRANT = "pass `use_reentrant=False`"
@@ -77,7 +77,7 @@ def _twice(
 ) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"DistributedDataParallel marks {name_of(tensor, 'a parameter')} as ready twice",
         site=site,
         label=label,
@@ -94,7 +94,7 @@ def _passed_unchanged(collective: Collective, backward: Backward) -> Diagnosis:
     name = collective.node.op
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"`{name}` changes a tensor that is then differentiated, but autograd does not see the change",
         site=collective.site,
         label="has no derivative",

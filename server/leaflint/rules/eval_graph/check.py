@@ -14,7 +14,7 @@ from leaflint.model.trace import Trace
 from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.evidence.passes import Passes, call_of, name_of_model, origin_of, written_loops
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _DEEPEST = 3
 
@@ -82,7 +82,7 @@ def _diagnosis(forward: Forward) -> Diagnosis:
     site = call_of(forward)
     return Diagnosis(
         "eval-graph",
-        Severity.WARNING,
+        Cost.HARMS,
         f"{name_of_model(site)} is evaluated with grad mode on, so each batch stores a graph that nothing uses",
         site=site,
         label="keeps its activations for a backward that never comes",

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from leaflint.model.events import UsedUp
 from leaflint.rules.diagnosis import Diagnosis, earlier
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def given_nothing(code: str, used: UsedUp, consequence: str, label: str = "") -> Diagnosis:
     return Diagnosis(
         code,
-        Severity.WARNING,
+        Cost.HARMS,
         f"this iterator of parameters has run out, so {consequence}",
         site=used.site,
         label=label,

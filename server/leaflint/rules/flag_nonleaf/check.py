@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, name_of, quoted, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _TEXTS = {
     "non-leaf-flag": (
@@ -38,7 +38,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             name = quoted(site, site.node) if isinstance(site.node, ast.Attribute) else name_of(tensor)
         yield Diagnosis(
             "flag-nonleaf",
-            Severity.ERROR,
+            Cost.RAISES,
             message.format(name=name),
             site,
             label,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from leaflint.model.events import AbsentGradUsed
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, callers, earlier, quoted, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _REASONS = {
     "no-backward": ("no backward has filled it yet", ""),
@@ -29,7 +29,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         story: list[Note] = [] if read.cause is None else [(read.cause, label + earlier(read.cause, use.site))]
         yield Diagnosis(
             "grad-none",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{quoted(read.site, read.site.node, '`.grad`')} is None here, because {reason}",
             site=read.site,
             label="this is None",

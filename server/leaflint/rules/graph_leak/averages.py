@@ -10,7 +10,7 @@ from leaflint.model.events import Kept, Step
 from leaflint.model.graph.tensors import Node, Tensor
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, earlier, name_of
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _BLENDS: Final = frozenset({"add", "sub", "rsub", "lerp", "mul", "rmul", "imul", "div", "copy", "clone"})
 _LONGEST_UPDATE: Final = 12
@@ -31,7 +31,7 @@ def recorded(trace: Trace) -> Iterator[Diagnosis]:
             reported.add(kept.site.node)
             yield Diagnosis(
                 "graph-leak",
-                Severity.WARNING,
+                Cost.HARMS,
                 "this average of weights is updated with grad mode on, so its graph grows with every step",
                 site=kept.site,
                 label=f"records an edge to {name_of(parameters[0], 'a parameter')}",

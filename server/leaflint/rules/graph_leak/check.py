@@ -14,8 +14,8 @@ from leaflint.model.trace import Trace
 from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis, Note, assigned_to, callers, made, quoted
 from leaflint.rules.evidence.stacks import runs_under
-from leaflint.rules.finding import Severity
 from leaflint.rules.graph_leak import averages
+from leaflint.rules.policy import Cost
 
 _MOST_CHECKED = 400
 _LONGEST_CHAIN = 64
@@ -172,7 +172,7 @@ def _diagnosis(kept: Kept, holder: object, story: list[Note], variant: str, cost
     is_evaluation = variant == "evaluation"
     return Diagnosis(
         "graph-leak",
-        Severity.WARNING,
+        Cost.HARMS,
         f"{name} keeps {cost}",
         site=site,
         label="kept here with its graph",

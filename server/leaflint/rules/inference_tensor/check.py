@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from leaflint.model.graph.tensors import mode_at
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, mode_note, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _TEXTS = {
     "inference-write": ("changed in place", "Inplace update to inference tensor outside InferenceMode is not allowed"),
@@ -24,7 +24,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             origin = source
         yield Diagnosis(
             "inference-tensor",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{name_of(origin)} was made in inference mode, so outside it, it cannot be {what}",
             refused.site,
             "",

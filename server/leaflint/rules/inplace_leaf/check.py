@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, callers, made, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -22,7 +22,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             story.append(made(tensor, "the view is taken here"))
         yield Diagnosis(
             "inplace-leaf",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{subject(site)} is {what} that requires grad, and is changed in place with grad mode on",
             site,
             "",
@@ -36,7 +36,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
     for refused in trace.refusals("out-argument"):
         yield Diagnosis(
             "inplace-leaf",
-            Severity.ERROR,
+            Cost.RAISES,
             "`out=` is given while an operand requires grad and grad mode is on",
             refused.site,
             "",

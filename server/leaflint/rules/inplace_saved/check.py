@@ -8,7 +8,7 @@ from leaflint.model.events import Backward, Overwritten, Step
 from leaflint.model.graph.tensors import Node, upstream
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, callers, earlier, name_of, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 from leaflint.rules.second_backward.check import bridge_story, carried
 
 CODE = "inplace-saved"
@@ -34,7 +34,7 @@ def _by_code(fault: Overwritten) -> Diagnosis:
     name = name_of(write.tensor) if write.tensor.is_parameter else subject(write.site, name_of(write.tensor))
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"{name} is changed in place, but backward still needs its old value",
         site=write.site,
         label="changed here",
@@ -56,7 +56,7 @@ def _by_step(fault: Overwritten) -> Diagnosis:
         story += [(site, label), *bridge_story(fault.bridge, fault.user)]
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"`step()` changes {name} in place, but a later backward still needs the old values",
         site=fault.write.site,
         label="changed here",
@@ -83,7 +83,7 @@ def _by_fused_step(trace: Trace) -> Iterator[Diagnosis]:
         if node is not None:
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 "a fused `step()` changes weights that a later backward still needs",
                 site=step.site,
                 label="changed here",

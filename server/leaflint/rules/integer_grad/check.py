@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from leaflint.model.events import FlagSet, UsedAsIndex
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "integer-grad"
 _RAISES = raises("only Tensors of floating point dtype can require gradients")
@@ -22,7 +22,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         source = tensor.detached_from or tensor
         yield Diagnosis(
             CODE,
-            Severity.ERROR,
+            Cost.RAISES,
             f"a tensor that requires grad is given {kind}" if is_data else f"a tensor of {kind} cannot require grad",
             site=refused.site,
             label="",
@@ -50,7 +50,7 @@ def _learned_from_use(trace: Trace) -> Iterator[Diagnosis]:
         if (flag := flags.get(tensor)) is not None:
             yield Diagnosis(
                 CODE,
-                Severity.ERROR,
+                Cost.RAISES,
                 "this tensor is used as indices, so it holds integers and cannot require grad",
                 site=flag.site,
                 label="",

@@ -11,7 +11,7 @@ from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, quoted
 from leaflint.rules.evidence.stacks import runs_in
 from leaflint.rules.evidence.untrained import optimizer_over
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "lost-parameter"
 
@@ -31,7 +31,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             message = f"{name} is a copy of the Parameter, not the Parameter, so it is never trained"
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 message,
                 site=tensor.site,
                 label="gives a plain tensor, which `parameters()` leaves out",
@@ -45,7 +45,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             if optimizer is not None and not leaf.writes and not leaf.data_writes:
                 yield Diagnosis(
                     CODE,
-                    Severity.WARNING,
+                    Cost.HARMS,
                     f"{name} requires grad but is not an `nn.Parameter`, so it is never trained",
                     site=tensor.site,
                     label="a plain tensor, which `parameters()` leaves out",

@@ -11,8 +11,8 @@ from leaflint.model.optim.groups import is_open
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, earlier, name_of, subject
 from leaflint.rules.evidence.optimizers import real_steps
-from leaflint.rules.finding import Severity
 from leaflint.rules.missing_zero_grad import closures
+from leaflint.rules.policy import Cost
 
 CODE = "missing-zero-grad"
 _ADVICE = "call `zero_grad()` once for each step, before the backward"
@@ -68,7 +68,7 @@ def _contaminated(stray: Backward, step: Step) -> Diagnosis:
     own = step.applied[-1].backward
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         "these gradients are added to ones that another optimizer's backward left behind",
         site=own.site,
         label="adds to the old gradients",
@@ -92,7 +92,7 @@ def _updated_by_hand(trace: Trace) -> Iterator[Diagnosis]:
             if write is not None and before.loop_between(after) is not None:
                 yield Diagnosis(
                     CODE,
-                    Severity.WARNING,
+                    Cost.HARMS,
                     f"the `.grad` of {name_of(leaf)} is never cleared, so each update applies the earlier ones again",
                     site=after,
                     label="adds to the old gradients",
@@ -109,7 +109,7 @@ def _diagnosis(backward: Backward, step: Step, story: list[Note]) -> Diagnosis:
     doubt = "" if is_known else f" (unless {subject(step.site, 'the optimizer')} clears them itself)"
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"the gradients are not cleared between steps, so each step applies the earlier ones again{doubt}",
         site=backward.site,
         label="adds to the old gradients",

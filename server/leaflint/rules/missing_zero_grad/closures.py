@@ -9,7 +9,7 @@ from leaflint.model.events import Backward, Step
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def never_cleared(trace: Trace) -> Iterator[Diagnosis]:
@@ -20,7 +20,7 @@ def never_cleared(trace: Trace) -> Iterator[Diagnosis]:
             if call is not None and first_calls.setdefault(contribution.leaf, call) is not call:
                 yield Diagnosis(
                     "missing-zero-grad",
-                    Severity.WARNING,
+                    Cost.HARMS,
                     "the closure does not clear the gradients, although one step of LBFGS calls it many times",
                     site=contribution.backward.site,
                     label="adds to the gradients of the previous call",

@@ -8,8 +8,8 @@ from leaflint.model.graph.tensors import Node, Tensor
 from leaflint.model.ops.slopes import Masked, Steep
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.finding import Severity
 from leaflint.rules.nan_gradient import ranges
+from leaflint.rules.policy import Cost
 
 CODE = "nan-gradient"
 _DIVISIONS = frozenset({"div", "truediv", "rtruediv", "divide", "true_divide"})
@@ -25,7 +25,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if masked.node.walked_by is not None and (node := _hidden_by(masked)):
             yield Diagnosis(
                 CODE,
-                Severity.HINT,
+                Cost.WASTES,
                 "the bad values of this are replaced afterwards, which leaves NaN in its gradient",
                 site=node.site,
                 label="an infinite slope here, times zero, gives NaN",
@@ -47,7 +47,7 @@ def _at_the_edge(node: Node) -> Diagnosis | None:
         return None
     return Diagnosis(
         CODE,
-        Severity.HINT,
+        Cost.WASTES,
         f"the slope of this is infinite at {where}, which its operand can reach",
         site=node.site,
         label="the value is finite there, but the gradient is not",

@@ -9,7 +9,7 @@ from leaflint.model.graph.tensors import Node, Tensor, mode_at, upstream
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, callers, cut_label, cut_notes, earlier, made, name_of, raises, subject
 from leaflint.rules.evidence.freezes import freeze_behind, mistaken_cut
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "no-graph"
 _FETCHES = ("pop", "get")
@@ -25,7 +25,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         tensor, site = refused.tensor, refused.site
         is_input = refused.backward is not None and tensor not in refused.backward.roots
         name = name_of(tensor, "an input") if is_input else subject(site, name_of(tensor))
-        diagnosis = Diagnosis(CODE, Severity.ERROR, "", site, "", refused, raises(_RAISES[refused.why]))
+        diagnosis = Diagnosis(CODE, Cost.RAISES, "", site, "", refused, raises(_RAISES[refused.why]))
         diagnosis.variant, diagnosis.tensor = refused.why, tensor
         cut = None if freeze_behind(trace, tensor) else mistaken_cut(trace, tensor)
         switch = mode_at(tensor.site)
@@ -63,7 +63,7 @@ def _only_data_is_left(trace: Trace, backward: Backward) -> Diagnosis | None:
         if is_call or (isinstance(target, Tensor) and (target.traced or target.computed)):
             return None
     message = "the loss has no graph, because every parameter is frozen and the rest is taken for plain data"
-    diagnosis = Diagnosis(CODE, Severity.WARNING, message, frozen, "the parameters are frozen here", backward)
+    diagnosis = Diagnosis(CODE, Cost.HARMS, message, frozen, "the parameters are frozen here", backward)
     diagnosis.outcome, diagnosis.advice = raises(_RAISES["no-graph"]), "leave the parameters to be trained unfrozen"
     return diagnosis
 

@@ -9,7 +9,7 @@ from leaflint.model.events import GradRead, LateRetain, Refused
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import Diagnosis, callers, name_of, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "nonleaf-grad"
 _WARNS = 'warns "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed", and gives None'
@@ -35,7 +35,7 @@ def _read(read: GradRead) -> Diagnosis:
     origin = _origin(tensor)
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"{name} is not a leaf, so its `.grad` stays None",
         origin,
         "this result has a history, which makes it a non-leaf",
@@ -52,7 +52,7 @@ def _late(trace: Trace, late: LateRetain) -> Diagnosis:
     read = next((r for r in trace.of(GradRead) if r.tensor is late.tensor and r.absent == "late-retain"), None)
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"`retain_grad()` comes after backward, so the `.grad` of {subject(late.site)} stays None",
         late.site,
         "too late",
@@ -68,7 +68,7 @@ def _optimized(refused: Refused) -> Diagnosis:
     tensor = refused.tensor
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"{name_of(tensor)} is given to an optimizer, but it is not a leaf",
         _origin(tensor),
         "this makes a new tensor, with the leaf behind it",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -14,7 +14,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         tensor = refused.tensor
         yield Diagnosis(
             "nonscalar-backward",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{subject(refused.site, 'the output')} has more than one element, so it needs reducing or a gradient",
             site=refused.site,
             label="",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from leaflint.model.events import Refused
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, name_of, quoted, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -16,7 +16,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         tensor = refused.tensor
         yield Diagnosis(
             "numpy-grad",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{_offender(refused)} requires grad, so it cannot become a NumPy array",
             site=refused.site,
             label="",

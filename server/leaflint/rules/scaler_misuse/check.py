@@ -9,13 +9,14 @@ from typing import Final
 
 from leaflint.index import signs
 from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.values import MISSING
 from leaflint.model.events import Backward, Step
 from leaflint.model.graph.tensors import Tensor, upstream
 from leaflint.model.optim.scalers import Scaler, ScalerCall
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, earlier, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "scaler-misuse"
 _UPDATE = "call `update()` once after the steps of each iteration"
@@ -130,7 +131,7 @@ def _never_scaled(trace: Trace, calls: list[ScalerCall], call: ScalerCall, backw
     )
     diagnosis.site, diagnosis.label = backward.site, "this loss is not scaled"
     if trace.entered or any(each.method == "scale" and each.site.time < call.site.time for each in calls):
-        diagnosis.severity, diagnosis.outcome = Severity.WARNING, "divides them by the scale all the same"
+        diagnosis.cost, diagnosis.outcome = Cost.HARMS, "divides them by the scale all the same"
     return diagnosis
 
 
@@ -147,7 +148,7 @@ def _half(call: ScalerCall, parameter: Tensor) -> Diagnosis:
     diagnosis.deliberate_if_guarded = False
     if parameter.stands_for is not None:
         diagnosis.message = diagnosis.message.replace(" is trained", " are trained")
-        diagnosis.severity = Severity.WARNING
+        diagnosis.presumes.append(Presumption(Ground.USUAL))
     return diagnosis
 
 
@@ -162,25 +163,26 @@ def _bypassed(trace: Trace, calls: list[ScalerCall]) -> Iterator[Diagnosis]:
         if step.optimizer.proved and (scaling := next(scalings, None)) is not None:
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
-                f"the optimizer steps with gradients that are still scaled{_doubt(scaling)}",
+                Cost.HARMS,
+                "the optimizer steps with gradients that are still scaled",
                 site=step.site,
                 label="does not go through the scaler",
                 event=step,
                 story=[(scaling.site, "multiplies the gradients by the scale, 65,536 at first")],
                 advice="call the scaler's `step(optimizer)`, and then its `update()`",
                 variant="bypassed",
+                presumes=_doubt(scaling),
             )
 
 
-def _doubt(call: ScalerCall) -> str:
+def _doubt(call: ScalerCall) -> list[Presumption]:
     """Without a GPU, a scaler that is meant for one turns itself off."""
     if call.enabled is None or call.scaler.enabled is MISSING:
-        return " (when the scaler is enabled)"
-    return "" if call.scaler.device == "cpu" else " (on a GPU)"
+        return [Presumption(Ground.OPTION, "when the scaler is enabled")]
+    return [] if call.scaler.device == "cpu" else [Presumption(Ground.USUAL, "on a GPU")]
 
 
 def _raising(call: ScalerCall, message: str, words: str, advice: str, story: list[Note], variant: str) -> Diagnosis:
-    doubt = _doubt(call)
-    severity = Severity.WARNING if doubt else Severity.ERROR
-    return Diagnosis(CODE, severity, message + doubt, call.site, "", call, raises(words), story, advice, variant)
+    return Diagnosis(
+        CODE, Cost.RAISES, message, call.site, "", call, raises(words), story, advice, variant, presumes=_doubt(call)
+    )

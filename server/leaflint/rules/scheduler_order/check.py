@@ -12,7 +12,7 @@ from leaflint.model.optim.optimizers import may_wrap
 from leaflint.model.optim.schedulers import Scheduler, SchedulerStep
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import Diagnosis, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _WARNS = 'warns "Detected call of `lr_scheduler.step()` before `optimizer.step()`"'
 
@@ -66,7 +66,7 @@ def _is_early(trace: Trace, advance: Site, first: Step) -> bool:
 def _diagnosis(advance: Event, step: Step, doubt: str) -> Diagnosis:
     return Diagnosis(
         "scheduler-order",
-        Severity.WARNING,
+        Cost.HARMS,
         f"the scheduler steps before the optimizer has, so the first learning rate is skipped{doubt}",
         site=advance.site,
         label="",

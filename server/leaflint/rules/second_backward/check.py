@@ -10,7 +10,7 @@ from leaflint.model.events import Backward, FreedWalk, GradRead, StaleWalk
 from leaflint.model.graph.tensors import Edge, Node
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, earlier, name_of, quoted, raises, subject
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "second-backward"
 _ADVICE = "detach what is carried over, compute it again, or add the losses and call backward once"
@@ -22,7 +22,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         when = earlier(walk.earlier.site, walk.site)
         yield Diagnosis(
             CODE,
-            Severity.ERROR,
+            Cost.RAISES,
             f"{name} still has the graph that a backward{when} has freed",
             site=site,
             label=label,
@@ -47,7 +47,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             story.append((stale.write.site, "changes the values that it was computed from"))
         yield Diagnosis(
             CODE,
-            Severity.WARNING,
+            Cost.HARMS,
             f"{name} still has the graph of an earlier step, so its gradient is counted again",
             site=site,
             label=label,

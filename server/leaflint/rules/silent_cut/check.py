@@ -10,7 +10,7 @@ from leaflint.model.graph.tensors import Cut, Node, Tensor, leaves_behind, mode_
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, cut_label, cut_notes, name_of
 from leaflint.rules.evidence.starved import Starved, starved_by_cuts
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 from leaflint.rules.silent_cut import uncalled
 from leaflint.rules.silent_cut.derivatives import derivatives_without_graph
 
@@ -79,7 +79,7 @@ def _never_reached(starved: Starved) -> Diagnosis:
 def _diagnosis(message: str, cut: Cut, backward: Event, outcome: str, variant: str) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         message,
         site=cut.site,
         label=cut_label(cut),

@@ -14,7 +14,7 @@ from leaflint.rules.diagnosis import Diagnosis, made, name_of, quoted
 from leaflint.rules.evidence.stacks import runs_under
 from leaflint.rules.evidence.untrained import optimizer_over, untrained
 from leaflint.rules.evidence.used_up import given_nothing
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "stale-optimizer"
 
@@ -45,7 +45,7 @@ def _left_behind(trace: Trace) -> Iterator[Diagnosis]:
             if any(source in step.held and source.ever_reached and not source.is_parameter for source in sources):
                 yield Diagnosis(
                     CODE,
-                    Severity.WARNING,
+                    Cost.HARMS,
                     "this new tensor takes the place of the one that the optimizer holds, so it is never updated",
                     site=copy.flagged_at or copy.site,
                     label="gets the gradients from here on",
@@ -64,7 +64,7 @@ def _unfrozen(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]
         if optimizer is not None and flag.tensor.site.time < optimizer.site.time < flag.site.time:
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 f"{name_of(flag.tensor, 'a parameter')} is unfrozen, but the optimizer was built without it",
                 site=flag.site,
                 label="gets gradients from here on, which nothing applies",
@@ -85,7 +85,7 @@ def _holds_another_model(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator
     if all((step.sure or is_frozen) and not any(t.ever_reached for t in step.held) for step in steps):
         yield Diagnosis(
             CODE,
-            Severity.WARNING,
+            Cost.HARMS,
             "this optimizer holds none of the parameters that the loss depends on, so nothing is trained",
             site=steps[0].optimizer.site,
             label="",
@@ -112,7 +112,7 @@ def _replaced(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]
             continue  # That is `unregistered-module`.
         yield Diagnosis(
             CODE,
-            Severity.WARNING,
+            Cost.HARMS,
             f"{quoted(stored.site, stored.site.node)} is set after the optimizer was built, so it is never trained",
             site=stored.site,
             label="the optimizer does not hold these parameters",

@@ -9,7 +9,7 @@ from leaflint.model.graph.tensors import Casts, Node, Tensor, mode_at, upstream
 from leaflint.model.ops.optable import Trait
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def faults(trace: Trace, steps: list[Step]) -> Iterator[Diagnosis]:
@@ -25,7 +25,7 @@ def faults(trace: Trace, steps: list[Step]) -> Iterator[Diagnosis]:
         if not any(before.site.time < time < after.site.time for time in casts.cleared):
             yield Diagnosis(
                 "step-order",
-                Severity.WARNING,
+                Cost.HARMS,
                 "`step()` is inside this autocast block, so later forwards still use its copies of the old weights",
                 site=casts.site,
                 label="keeps its first copy of each weight until it ends",

@@ -11,7 +11,7 @@ from leaflint.model.events import Backward, Clear, LayerCall, Paused, Step, Unkn
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, earlier
 from leaflint.rules.evidence.optimizers import real_steps
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 from leaflint.rules.step_order import autocast, clipping, micro_batches, missing_step
 
 CODE = "step-order"
@@ -116,7 +116,7 @@ def _misplaced_wipe(variant: str, backward: Backward, wipe: Site, step: Step) ->
     message, outcome, advice = _WIPES[variant]
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         message,
         site=wipe,
         label="cleared here",
@@ -166,7 +166,7 @@ def _never_differentiated(trace: Trace, steps: list[Step]) -> Iterator[Diagnosis
                 message, advice = "the training step ends here with no loss, so nothing is trained", "return the loss"
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 message,
                 site=second.site,
                 label="has no gradients to apply",

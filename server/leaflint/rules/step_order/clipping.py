@@ -8,7 +8,7 @@ from leaflint.model.events import Clip, ScaledClip, Step, UsedUp
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.evidence.used_up import given_nothing
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "step-order"
 
@@ -41,7 +41,7 @@ def misplaced(clip: Clip, step: Step) -> Diagnosis:
     is_late = step.site.time < clip.site.time
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"the gradients are clipped {'after `step()`' if is_late else 'before backward'}, so the update is not clipped",
         site=clip.site,
         label="has no effect on the update",
@@ -56,7 +56,7 @@ def misplaced(clip: Clip, step: Step) -> Diagnosis:
 def _still_scaled(step: ScaledClip) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         "the gradients are clipped while they are still scaled, so the update is far too small",
         site=step.clip.site,
         label="compares scaled gradients with its limit",

@@ -10,7 +10,7 @@ from leaflint.interpreter.state.frames import Site
 from leaflint.model.events import Backward, Clear, Clip, Step
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, earlier
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def cleared_in_a_window(trace: Trace, steps: list[Step]) -> Iterator[tuple[Backward, Site, Step]]:
@@ -56,7 +56,7 @@ def clipped_too_often(trace: Trace) -> Iterator[Diagnosis]:
             backward = first.pending[-1].backward
             yield Diagnosis(
                 "step-order",
-                Severity.WARNING,
+                Cost.HARMS,
                 "the gradients are clipped after every micro-batch, so the earlier ones count for less than the last",
                 site=clip.site,
                 label="clips a sum that is not yet complete",

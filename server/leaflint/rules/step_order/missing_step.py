@@ -16,7 +16,7 @@ from leaflint.model.optim.schedulers import SchedulerStep
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import Diagnosis, assigned_to, quoted
 from leaflint.rules.evidence.optimizers import may_be_a_module
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "step-order"
 
@@ -46,7 +46,7 @@ def faults(trace: Trace, backwards: list[Backward]) -> Iterator[Diagnosis]:
             )
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 f"{name or quoted(wipe, _receiver(wipe), 'the optimizer')} {fate} change",
                 site=last.site,
                 label="these gradients are never applied",

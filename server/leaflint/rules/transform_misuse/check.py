@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from leaflint.model.graph.transform_limits import Act, TransformRefused
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 _FLAG = "... inside of a function being transformed by a functorch transform"
 # For each act: what it is, what PyTorch says, and the advice.
@@ -39,7 +39,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         what, quote, advice = _TEXTS[refused.act]
         yield Diagnosis(
             "transform-misuse",
-            Severity.ERROR,
+            Cost.RAISES,
             f"{what} cannot be used inside `torch.func.{transform.name}`",
             site=refused.site,
             label="",

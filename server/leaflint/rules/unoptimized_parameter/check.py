@@ -15,7 +15,7 @@ from leaflint.rules.diagnosis import Diagnosis, made, name_of, raises
 from leaflint.rules.evidence.passes import share_a_loop
 from leaflint.rules.evidence.stacks import runs_under
 from leaflint.rules.evidence.untrained import untrained
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "unoptimized-parameter"
 
@@ -91,7 +91,7 @@ def _is_meant_to_learn(trace: Trace, parameter: Tensor, backward: Backward, step
 def _diagnosis(parameter: Tensor, backward: Backward, step: Step) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"{name_of(parameter, 'a parameter')} gets gradients but is in no optimizer, so it keeps its first values",
         site=step.optimizer.site,
         label="does not hold it",
@@ -113,7 +113,7 @@ def _plain_tensors(trace: Trace) -> Iterator[Diagnosis]:
             if is_plain and not (tensor.flagged_at or tensor.ever_reached or tensor.exposed_at or tensor.writes):
                 yield Diagnosis(
                     CODE,
-                    Severity.WARNING,
+                    Cost.HARMS,
                     f"{name_of(tensor)} is in an optimizer but does not require grad, so it is never trained",
                     site=tensor.site,
                     label="a plain tensor",
@@ -129,7 +129,7 @@ def _plain_tensors(trace: Trace) -> Iterator[Diagnosis]:
 def _empty(optimizer: EmptyOptimizer) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         "this optimizer is given no parameters",
         site=optimizer.site,
         label="",

@@ -18,7 +18,7 @@ from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, quoted
 from leaflint.rules.evidence.stacks import runs_in, runs_under
 from leaflint.rules.evidence.untrained import optimizer_over, untrained
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "unregistered-module"
 _ADOPTS = frozenset(
@@ -81,7 +81,7 @@ def _parameters_thrown_away(trace: Trace) -> Iterator[Diagnosis]:
         if is_new and runs_under(site, "forward") and not runs_under(site, "__init__"):
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 "this `Parameter` is made during the forward pass, so it is never trained",
                 site=site,
                 label="starts anew on every call",
@@ -102,7 +102,7 @@ def _weights_made_by_forward(call: LayerCall) -> list[Tensor]:
 def _built_too_late(call: LayerCall, story: list[Note]) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"this `{call.layer.cls.name}` is built during the forward pass, so it is never trained",
         site=call.layer.site,
         label="gets new random weights",
@@ -179,7 +179,7 @@ def _in_plain_container(stored: Stored, fate: str, story: list[Note]) -> Diagnos
     kind = "dict" if isinstance(stored.value, Table) else "list"
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"{quoted(stored.site, stored.site.node)} is a plain {kind}, so what it holds {fate}",
         site=stored.site,
         label="`parameters()` does not look inside",

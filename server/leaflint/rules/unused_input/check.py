@@ -8,7 +8,7 @@ from leaflint.model.events import Refused
 from leaflint.model.graph.tensors import upstream
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, cut_label, cut_notes, made, mode_note, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 from leaflint.rules.view_misuse.check import is_untracked_view
 
 CODE = "unused-input"
@@ -23,7 +23,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         name = name_of(tensor, "an input")
         diagnosis = Diagnosis(
             CODE,
-            Severity.ERROR,
+            Cost.RAISES,
             f"the output does not depend on {name}",
             refused.site,
             "",
@@ -53,7 +53,7 @@ def _without_grad(refused: Refused) -> Diagnosis:
     origin = tensor.flagged_at or tensor.site
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         f"a gradient is asked for {name_of(tensor, 'an input')}, which does not require grad",
         refused.site,
         "",

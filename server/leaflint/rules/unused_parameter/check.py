@@ -11,7 +11,7 @@ from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn.distributed import Exchange, in_sampled_containers
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import Diagnosis, made, name_of, raises
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -41,7 +41,7 @@ def _diagnosis(wrapped: Distributed, unused: Tensor, backward: Backward, forward
     frozen_at = unused.flagged_at if unused.requires_grad is False else None
     return Diagnosis(
         "unused-parameter",
-        Severity.ERROR,
+        Cost.RAISES,
         f"{name_of(unused, 'a parameter')} gets no gradient, but DistributedDataParallel waits for one",
         site=wrapped.site,
         label="expects a gradient for every parameter",

@@ -9,7 +9,7 @@ from leaflint.model.graph.tensors import Tensor
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, mode_note, raises, subject
 from leaflint.rules.evidence.starved import starved_by_cuts
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "view-misuse"
 _ORIGINS = {
@@ -31,7 +31,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if starved.cut.kind == "no_grad_view":
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 f"this slice is taken with grad mode off, so {starved.names} never gets a gradient",
                 starved.cut.site,
                 "claims to require grad, but has no graph",
@@ -53,7 +53,7 @@ def _written(refused: Refused) -> Diagnosis:
     origin = view.view_site or view.site
     taken = "makes views of the module's inputs and outputs" if view.view_limit == "hook" else "the view is taken here"
     story: list[Note] = [*mode_note(origin), (origin, taken)]
-    diagnosis = Diagnosis(CODE, Severity.ERROR, "", site, "", refused, story=story, variant=refused.why, tensor=view)
+    diagnosis = Diagnosis(CODE, Cost.RAISES, "", site, "", refused, story=story, variant=refused.why, tensor=view)
     if refused.why == "view-detach":
         diagnosis.message = f"{subject(site)} is a view, which cannot be detached in place"
         diagnosis.outcome, diagnosis.advice = raises("Can't detach views in-place"), "use `detach()`"
@@ -81,7 +81,7 @@ def _differentiated(refused: Refused) -> Diagnosis:
     origin = view.view_site or view.site
     return Diagnosis(
         CODE,
-        Severity.ERROR,
+        Cost.RAISES,
         "this gradient is taken with respect to a view that was made with grad mode off, which no graph can reach",
         refused.site,
         "",

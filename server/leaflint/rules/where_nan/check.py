@@ -8,7 +8,7 @@ from leaflint.model.events import Where
 from leaflint.model.graph.tensors import Node, Tensor
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 # Their derivative is infinite or undefined somewhere.
 _SINGULAR = frozenset({"sqrt", "rsqrt", "log", "log2", "log10", "log1p", "reciprocal", "acos", "asin", "rtruediv"})
@@ -27,7 +27,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if singular is not None:
             yield Diagnosis(
                 "where-nan",
-                Severity.HINT,
+                Cost.WASTES,
                 "this is still differentiated where `torch.where` does not choose it, which can make the gradient NaN",
                 site=singular.site,
                 label="an infinite slope here, times zero, gives NaN",

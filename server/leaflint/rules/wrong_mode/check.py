@@ -15,7 +15,7 @@ from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, earlier
 from leaflint.rules.evidence.passes import Passes, name_of_model, origin_of, share_a_loop, written_loops
 from leaflint.rules.evidence.stacks import runs_under
-from leaflint.rules.finding import Severity
+from leaflint.rules.policy import Cost
 
 CODE = "wrong-mode"
 _WHILE_TRAINING: Final = {
@@ -118,7 +118,7 @@ def _left_on(forward: Forward, use: ModeUse, switch: ModeSwitch, verb: str, stor
     site = origin_of(switch)
     return Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"{name_of_model(forward.site)} {verb} evaluation mode, and then trains {_WHILE_TRAINING[use.dependence]}",
         site=site,
         label=f"evaluation mode starts here{earlier(site, forward.site)}",
@@ -148,7 +148,7 @@ def _evaluated_in_training_mode(
         return
     yield Diagnosis(
         CODE,
-        Severity.WARNING,
+        Cost.HARMS,
         f"{name_of_model(forward.site)} is evaluated in training mode, so {_WHILE_EVALUATING[use.dependence]}",
         site=forward.site,
         label="runs with grad mode off, but in training mode",
@@ -185,7 +185,7 @@ def _dropout_that_stays_on(forward: Forward, uses: list[ModeUse]) -> Iterator[Di
         if use.dependence == "dropout" and use.training and use.switch is None and (is_new or use.module is None):
             yield Diagnosis(
                 CODE,
-                Severity.WARNING,
+                Cost.HARMS,
                 "this dropout stays on in evaluation mode, so the results are random",
                 site=use.site,
                 label="is built anew, in training mode" if is_new else "`training` is True unless it is given",

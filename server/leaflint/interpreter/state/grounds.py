@@ -1,0 +1,36 @@
+"""What a fact rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Ground(StrEnum):
+    """From the firmest to the weakest."""
+
+    PROVED = "proved"
+    """Every link was seen."""
+    OPTION = "option"
+    """It needs a flag, a setting, an argument, or a branch of the story's own function."""
+    USUAL = "usual"
+    """Any reader presumes it: a loss has a graph, and what gets `zero_grad()` and `step()` is an optimizer."""
+    GUESSED = "guessed"
+    """Use alone suggests it: that this `step()` is a scheduler's, or that two members of a list are one."""
+
+    def is_weaker_than(self, other: Ground) -> bool:
+        return list(Ground).index(self) > list(Ground).index(other)
+
+
+@dataclass(frozen=True, slots=True)
+class Presumption:
+    """Something that the analysis takes for true without having seen it."""
+
+    ground: Ground
+    condition: str = ""
+    """Words that a user can check, such as "if `sched` is a scheduler". Empty if it goes without saying."""
+
+
+def weakest(presumptions: Iterable[Presumption]) -> Ground:
+    return max((each.ground for each in presumptions), key=list(Ground).index, default=Ground.PROVED)
