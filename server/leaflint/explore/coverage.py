@@ -8,14 +8,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Final
 
+from leaflint.explore.obstacles import unknown_call, unknown_value
 from leaflint.explore.reach import reach_of
 from leaflint.explore.run import Run
 from leaflint.explore.sites import Reason, Status, TrainingSite, best_sites
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
-from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.frames import Site
-from leaflint.interpreter.state.values import Library, Symbol
 from leaflint.libraries.registry import LIBRARIES
 from leaflint.model.events import Backward
 from leaflint.model.graph.tensors import Node, leaves_behind
@@ -23,7 +22,6 @@ from leaflint.source.file import SourceFile
 from leaflint.source.span import Span
 
 _MOST_REASONS: Final = 5
-_LONGEST_NAME: Final = 40
 
 
 class Coverage:
@@ -97,32 +95,3 @@ def reasons_for(backward: Backward) -> Iterator[Reason]:
     for contribution in backward.contributions:
         if contribution.presumed and not (found or backward.failed):
             yield Reason(contribution.leaf.site.span, "it is not known which parameters this optimizer holds")
-
-
-def unknown_call(node: Node) -> Reason:
-    call, callee = node.site.node, node.callee
-    if not isinstance(call, ast.Call):
-        return unknown_value(node.site)
-    name = _quoted(node.site, call.func)
-    if not isinstance(callee, Symbol) or callee.site.node is call:
-        return Reason(node.site.span, f"the code of {name} is not followed")
-    if isinstance(callee, Parameter):
-        message = f"the class of {name} is not known: no caller is in sight, and no annotation names it"
-        return Reason(callee.site.span, message, f"annotate `{callee.name}` with its class, as in `{callee.name}: Net`")
-    maker = callee.sources[0] if callee.how == "call" and callee.sources else None
-    origin = (
-        f"it comes from `{maker.name}`" if isinstance(maker, Library) else "it comes from a value that is not known"
-    )
-    advice = "" if isinstance(maker, Library) else "if its class is the project's own, call that by name"
-    return Reason(callee.site.span, f"the class of {name} is not known: {origin}", advice)
-
-
-def unknown_value(site: Site) -> Reason:
-    if isinstance(site.node, ast.arg):
-        return Reason(site.span, f"no caller is in sight that gives `{site.node.arg}`")
-    return Reason(site.span, f"it is not known how {_quoted(site, site.node)} is computed")
-
-
-def _quoted(site: Site, node: ast.AST) -> str:
-    text = node.arg if isinstance(node, ast.arg) else site.file.segment(node)
-    return f"`{text}`" if len(text) <= _LONGEST_NAME and text.isprintable() and "`" not in text else "this value"

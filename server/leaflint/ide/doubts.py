@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import Final
 
-from leaflint.explore.coverage import unknown_call, unknown_value
+from leaflint.explore.obstacles import unknown_call, unknown_value
 from leaflint.ide.facts import Remark
 from leaflint.ide.recording import Sighting
 from leaflint.interpreter.state.values import Symbol, Value

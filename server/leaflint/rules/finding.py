@@ -15,6 +15,13 @@ class Severity(StrEnum):
     HINT = "hint"
 
 
+class Lack(StrEnum):
+    """What code that is still being written could yet supply, and so end a finding. An editor waits for it."""
+
+    REST_OF_LINE = "rest of line"
+    STATEMENT = "statement"
+
+
 class Safety(StrEnum):
     SAFE = "safe"
     UNSAFE = "unsafe"

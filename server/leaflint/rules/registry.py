@@ -10,7 +10,7 @@ from leaflint.fixes.editing.attempt import Repair, Unfit
 from leaflint.interpreter.state.faults import Contained
 from leaflint.project.codes import RULE_FOLDERS
 from leaflint.rules.diagnosis import Diagnosis, Rule
-from leaflint.rules.finding import Fix
+from leaflint.rules.finding import Fix, Lack
 
 
 @cache
@@ -24,6 +24,12 @@ def repairs_of(code: str) -> tuple[Repair, ...]:
     """Imported when a rule's first finding asks, since most runs need few of them."""
     folder = RULE_FOLDERS[code]
     return import_module(f"leaflint.rules.{folder.name}.fix").REPAIRS if (folder / "fix.py").exists() else ()
+
+
+@cache
+def lack_of(code: str) -> Lack | None:
+    """A rule that says that something is missing sets `LACKS` in its `__init__.py`."""
+    return getattr(import_module(f"leaflint.rules.{RULE_FOLDERS[code].name}"), "LACKS", None)
 
 
 def fixes_for(diagnosis: Diagnosis, guard: Contained) -> list[Fix]:
