@@ -91,6 +91,7 @@ def _methods() -> Iterator[tuple[str, list[Sample]]]:
     choices = [(matrix, other), (floats(4), cube), (cube, 0.0), (0.0, cube)]
     yield "where", [call(mask(3, 4), *pair) for pair in choices] + [call(x, mask(3, 4), y) for x, y in choices]
     yield "cat stack", [call([matrix, other]), call([cube, cube, cube], -1), call([floats(4), floats(4)], dim=0)]
+    yield "trace", [call(matrix), call(floats(3, 3))]
     yield "slogdet", [call(floats(3, 3)), call(floats(2, 3, 3))]
     yield "polygamma", [call(1, fractions(3, 4)), call(fractions(3, 4), 1)]
     yield "index_put", [call(matrix, (indices(2),), floats(2, 4)), call(matrix, (mask(3, 4),), floats(), True)]

@@ -38,7 +38,9 @@ def _measure_layer(name: str, kind: type[nn.Module], uses: Sequence[tuple[Argume
     flags = {flag: value for flag, value in defaults.items() if isinstance(value, bool)}
     samples = [sample for arguments, calls in uses for sample in _forward_samples(kind, arguments, flags, calls)]
     parameters = python_parameters(kind.forward)[1:]
-    forward = measure(name, kind.forward, lambda _: Signature(parameters), samples)
+    # With weights, a flag changes the slots or picks a kernel, and other devices have other kernels.
+    options = {} if list(kind(**uses[0][0]).parameters()) else flags
+    forward = measure(name, kind.forward, lambda _: Signature(parameters, defaults=options), samples)
     if forward is None:
         raise ValueError(f"no sample of {name} runs")
     arguments = uses[0][0]
@@ -76,9 +78,10 @@ def _forward_samples(
     """The calls in both modes, on the plain layer and with each flag turned the other way."""
     for change in [{}, *({flag: not value} for flag, value in flags.items())]:
         for mode in (set(), {Variant.EVAL}):
-            if (layer := _build(kind, {**arguments, **change})) is not None:
+            if (layer := _build(kind, settings := {**arguments, **change})) is not None:
                 variants = frozenset(mode | {switch for switch in SWITCHES if switch in change})
-                yield from (replace(sample, variants=variants, layer=layer.train(not mode)) for sample in calls)
+                layer.train(not mode)
+                yield from (replace(sample, variants=variants, layer=layer, settings=settings) for sample in calls)
 
 
 def _slots(

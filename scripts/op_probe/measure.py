@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from leaflint.model.ops.optable import SWITCHES, Op, Output, Variant
+from scripts.op_probe.cases import disagree, with_cases
 from scripts.op_probe.gradients import Trial, agreed, common_gradient, track
 from scripts.op_probe.outputs import alias_rule, dtype_rule, shape_rule, widens
 from scripts.op_probe.sample import Convert, Place, Run, Sample, attempt, copy, leaves, strided
@@ -29,13 +30,19 @@ class Evidence:
     """All that was seen of some samples. That of two groups adds up to that of both."""
 
     runs: list[Run]
+    tried: list[Run]
+    """Those on which backward was tried."""
     altered: list[Run]
     trials: list[list[Trial]]
     graphs: list[Graph]
 
     def __add__(self, other: Evidence) -> Evidence:
         return Evidence(
-            self.runs + other.runs, self.altered + other.altered, self.trials + other.trials, self.graphs + other.graphs
+            self.runs + other.runs,
+            self.tried + other.tried,
+            self.altered + other.altered,
+            self.trials + other.trials,
+            self.graphs + other.graphs,
         )
 
 
@@ -76,12 +83,24 @@ def _with_options(
             harmless[argument] += [value] if isinstance(value, bool | float | str) else []
         elif more.runs:
             harmful[argument].append(more)
-    unusual = _conclude(name, signature, sum(chain(*harmful.values()), evidence)) if harmful else None
+    options = replace(signature, defaults={key: value for key, value in signature.defaults.items() if key not in taken})
+    unusual = _with_cases(name, function, options, sum(chain(*harmful.values()), evidence)) if harmful else None
     return replace(
-        _conclude(name, signature, evidence) or plain,
+        _with_cases(name, function, options, evidence) or plain,
         usual={argument: tuple(harmless[argument]) for argument in harmful},
         variants={} if unusual is None else {Variant.UNUSUAL: unusual},
     )
+
+
+def _with_cases(name: str, function: Function, signature: Signature, evidence: Evidence) -> Op | None:
+    def observe(samples: Sequence[Sample]) -> list[Trial]:
+        runs = filter(None, (attempt(function, signature.parameters, sample) for sample in samples))
+        return [trial for run in runs for trial in _trials(function, signature.parameters, run)]
+
+    op = _conclude(name, signature, evidence)
+    if op is None or not disagree(list(chain(*evidence.trials))):
+        return op
+    return with_cases(op, signature, [run.sample for run in evidence.tried], observe)
 
 
 def _says_no_less(wider: Op | None, plain: Op) -> bool:
@@ -112,7 +131,7 @@ def _observe(function: Function, parameters: tuple[str, ...], samples: Sequence[
     ]
     tracked = [{trial.operand for trial in group if trial.backward is not None} for group in trials]
     graphs = [graph_of(function, parameters, run, names) for run, names in zip(chosen, tracked, strict=True) if names]
-    return Evidence(runs, altered, trials, [graph for graph in graphs if graph is not None])
+    return Evidence(runs, chosen, altered, trials, [graph for graph in graphs if graph is not None])
 
 
 def _conclude(name: str, signature: Signature, evidence: Evidence) -> Op | None:
@@ -147,7 +166,7 @@ def _conclude(name: str, signature: Signature, evidence: Evidence) -> Op | None:
         keyword_only=signature.keyword_only,
         unmeasured=tuple(sorted(takes_tensors - constants - gradients.keys() - {"out"})),
         copies=lowest_copying_ranks(evidence.graphs),
-        traits=common_traits(evidence.graphs, list(chain(*evidence.trials))),
+        traits=common_traits(runs, evidence.graphs, list(chain(*evidence.trials))),
     )
 
 

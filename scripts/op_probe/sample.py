@@ -22,6 +22,8 @@ class Sample:
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     variants: frozenset[Variant] = frozenset()
     layer: nn.Module | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What the layer was built with."""
 
     def names(self, parameters: Sequence[str]) -> list[str]:
         """The parameter that each positional argument goes to."""

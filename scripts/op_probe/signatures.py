@@ -23,6 +23,8 @@ class Signature:
     types: Mapping[str, str] = field(default_factory=dict)
     """The names of the types that each parameter takes in any overload."""
     optional: frozenset[str] = frozenset()
+    defaults: Mapping[str, bool | str] = field(default_factory=dict)
+    """Of the options that are a flag or a word. A layer's are those of its constructor."""
 
 
 def _python_parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -64,14 +66,16 @@ def signature_of(name: str, function: Callable[..., Any], samples: Sequence[Samp
             for key in {_keyword(argument, is_method), *([] if argument.kwarg_only else names[at : at + 1])}:
                 types[key] += f" {argument.real_type}"
     optional = frozenset(_keyword(a, is_method) for overload in overloads for a in overload if a.has_default_value())
-    return Signature(parameters, len(parameters) - len(positional), dict(types), optional)
+    defaults = {a.name: a.default_value for a in best if isinstance(a.default_value, bool | str)}
+    return Signature(parameters, len(parameters) - len(positional), dict(types), optional, defaults)
 
 
 def _python_signature(function: Callable[..., Any]) -> Signature:
     names, found = python_parameters(function), _python_parameters(function)
     types = {name: f"{each.annotation} {type(each.default).__name__}" for name, each in found.items()}
     optional = frozenset(name for name, each in found.items() if each.default is not each.empty)
-    return Signature(names, sum(each.kind is each.KEYWORD_ONLY for each in found.values()), types, optional)
+    defaults = {name: each.default for name, each in found.items() if isinstance(each.default, bool | str)}
+    return Signature(names, sum(each.kind is each.KEYWORD_ONLY for each in found.values()), types, optional, defaults)
 
 
 @cache

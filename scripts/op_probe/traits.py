@@ -124,12 +124,23 @@ def _joins(run: Run) -> bool:
     return is_list and whole.numel() == sum(part.numel() for part in parts) and whole.ndim == parts[0].ndim
 
 
-def common_traits(graphs: Sequence[Graph], trials: Sequence[Trial]) -> frozenset[Trait]:
+def _rearranges(run: Run) -> bool:
+    parts = tensors_in(run.sample.args[0])
+    if run.written or not parts or any(result.dtype != parts[0].dtype for result in run.results):
+        return False
+    values = torch.cat([part.flatten() for part in parts])
+    return all(torch.isin(result, values).all() for result in run.results)
+
+
+def common_traits(runs: Sequence[Run], graphs: Sequence[Graph], trials: Sequence[Trial]) -> frozenset[Trait]:
     """Joining and casting say what an op is for, so one sample shows them. The others must hold in all."""
     walks = [trial.backward for trial in trials if trial.backward is not None]
     is_linear = walks and all(walk.uniform and not walk.saved and not walk.zero for walk in walks)
     seen = [trait for graph in graphs for trait in graph.traits]
     found = {trait for trait in seen if trait in (Trait.JOINS, Trait.CASTS) or seen.count(trait) == len(graphs)}
+    # One that picks by value, as `max` does, saves what it picked.
+    if walks and not any(walk.frees or walk.zero for walk in walks) and all(map(_rearranges, runs)):
+        found.add(Trait.REARRANGES)
     is_linear = is_linear and (Trait.SCALES in found or not any(walk.frees for walk in walks))
     return frozenset(found | {Trait.LINEAR} if is_linear else found)
 

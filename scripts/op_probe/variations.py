@@ -11,12 +11,15 @@ import torch
 from scripts.op_probe.sample import Sample, fractions, tensors_in
 from scripts.op_probe.signatures import Signature
 
-_WORDS = "none sum mean max add multiply tanh constant reflect circular nearest bilinear area border"
+WORDS = (
+    *("none", "sum", "mean", "batchmean", "max", "add", "multiply", "tanh", "constant", "reflect", "replicate"),
+    *("circular", "nearest", "linear", "bilinear", "bicubic", "trilinear", "area", "border"),
+)
 _BY_TYPE: dict[str, list[Any]] = {
     "bool": [False, True],
     "float": [2.0],
     "number": [2.0],
-    "str": _WORDS.split(),
+    "str": list(WORDS),
     "ScalarType": [torch.float64],
     "dtype": [torch.float64],
     "MemoryFormat": [torch.channels_last],

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Final, Literal
 
 from leaflint.interpreter.state.frames import Site
 from leaflint.model.events import AbsentGradUsed, FlagSet, Refused, Step
 from leaflint.model.graph.tensors import Cut, CutKind, Edge, Maybe, Node, Saved, Tensor, Write, either, mode_at
 from leaflint.model.world import World
+
+_NO_COPY: Final = "if reshaping it makes no copy, which can depend on the size of the batch"
 
 
 def refuse(w: World, fault: Refused) -> None:
@@ -180,6 +182,12 @@ def may_alias(tensor: Tensor, source: Tensor) -> None:
     tensor.versionless = tensor.versionless and source.versionless
 
 
+def may_view(tensor: Tensor, source: Tensor) -> None:
+    """For a reshape, which copies only if the layout forces it to."""
+    may_alias(tensor, source)
+    tensor.limited_source = source if source.view_limit else (source.base or source).limited_source
+
+
 def detach(w: World, tensor: Tensor, site: Site, kind: Literal["detach", "data"] = "detach") -> Tensor:
     result = Tensor(kind, site).copy_layout(tensor)
     result.inference, result.detached_from = tensor.inference, tensor
@@ -209,6 +217,9 @@ def may_write(w: World, target: Tensor, site: Site, brings_grad: Maybe) -> bool:
 
 def _autograd_objection(w: World, target: Tensor, site: Site, brings_grad: Maybe) -> Refused | None:
     refresh(w, target)
+    limited = (target.base or target).limited_source
+    if limited is not None and limited.requires_grad and target.requires_grad and w.m.assume(_NO_COPY, site.node):
+        return Refused(site, "view-write", limited)
     if target.base is not None:
         if target.view_limit and (target.requires_grad or target.base.requires_grad or brings_grad):
             return Refused(site, "view-write", target)

@@ -181,6 +181,8 @@ class Tensor(Foreign):
     possible_base: Tensor | None = None
     possible_self: Tensor | None = None
     """The operand that its op may have returned unchanged."""
+    limited_source: Tensor | None = None
+    """A view with a limit, which this tensor shares unless a reshape on the way made a copy."""
     view_limit: Literal["", "no_grad", "multiple", "inference", "hook"] = ""
     """Why autograd refuses to track writes through this view."""
     view_site: Site | None = None

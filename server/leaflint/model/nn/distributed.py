@@ -115,5 +115,8 @@ MODELS: Final[dict[str, Model]] = {
     "torch.nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model": _ignore,
     **{f"torch.distributed.{name}": partial(_overwrite, name) for name in ("all_reduce", "reduce", "broadcast")},
     "torch.distributed.all_gather": partial(_gather, "tensor_list", "tensor"),
-    "torch.distributed.all_gather_into_tensor": partial(_gather, "output_tensor", "input_tensor"),
+    **{
+        f"torch.distributed.{name}": partial(_gather, "output_tensor", "input_tensor")
+        for name in ("all_gather_single", "all_gather_into_tensor", "_all_gather_base")
+    },
 }

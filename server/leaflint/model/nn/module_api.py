@@ -151,6 +151,13 @@ def _register(is_buffer: bool, w: World, instance: Instance, state: ModuleState,
     attributes.store_plainly(w.m, instance, name, value, call.node)
 
 
+def _add_module(w: World, instance: Instance, state: ModuleState, call: Call) -> None:
+    if state.kind == "torch.nn.ModuleDict" and state.items is not None:
+        store_item(w, instance, state.items, call.get(0, "name"), call.get(1, "module"), call.node)
+    else:
+        _register(False, w, instance, state, call)
+
+
 def _apply(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
     for _, part in reversed(list(modules.descendants(instance))):
         calls.invoke(w.m, call.get(0, "fn"), Call(call.node, [part]))
@@ -229,8 +236,8 @@ _METHODS: Final[dict[str, Handler]] = {
     "zero_grad": _zero_grad,
     "register_buffer": partial(_register, True),
     "register_parameter": partial(_register, False),
-    "add_module": partial(_register, False),
-    "register_module": partial(_register, False),
+    "add_module": _add_module,
+    "register_module": _add_module,
     "apply": _apply,
     "state_dict": _state_dict,
     "load_state_dict": _load_state_dict,
@@ -275,7 +282,11 @@ def call_method(w: World, instance: Instance, state: ModuleState, name: str, cal
 
 
 def contents(instance: Instance, state: ModuleState) -> Value:
-    if state.kind == "torch.nn.Sequential" and (instance.attributes or isinstance(state.items, Table)):
+    """A list of modules goes over all its children, however they were added."""
+    has_named_parts = state.kind == "torch.nn.ModuleList" and any(map(modules.state_of, instance.attributes.values()))
+    if has_named_parts or (
+        state.kind == "torch.nn.Sequential" and (instance.attributes or isinstance(state.items, Table))
+    ):
         return Seq("list", [child for _, child in modules.children(instance)], modules.extent_of(instance))
     return MISSING if state.items is None else state.items
 

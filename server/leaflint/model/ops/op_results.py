@@ -121,16 +121,30 @@ def _lay_out(w: World, use: Application, output: Output, result: Tensor, vague: 
 
 
 def _alias(use: Application, result: Tensor, first: Tensor, output: Output) -> None:
-    is_reshape = output.alias == "view-or-copy" and first.contiguous and (use.name.lower() != "flatten" or first.shape)
-    if output.alias == "view" or is_reshape:
+    is_reshape = output.alias == "view-or-copy"
+    if output.alias == "view" or (is_reshape and _needs_no_copy(use, first, result)):
         graph.make_view(result, first, multiple=use.op.returns == "sequence")
     elif output.alias != "fresh" and not (use.name == "contiguous" and _is_copied(use, first)):
-        graph.may_alias(result, first)
-        if first.is_leaf is not False and output.alias != "view-or-copy":
+        (graph.may_view if is_reshape else graph.may_alias)(result, first)
+        if first.is_leaf is not False and not is_reshape:
             result.traced = False
         if result.requires_grad is False and first.requires_grad is not False:
             result.requires_grad, result.traced = None, False
         result.retains = None if first.retains is not False else False
+
+
+def _needs_no_copy(use: Application, source: Tensor, result: Tensor) -> bool:
+    if use.name.lower() == "flatten":
+        return bool(source.contiguous and source.shape)
+    return bool(source.contiguous) or (use.name.startswith("reshape") and _only_splits(source.shape, result.shape))
+
+
+def _only_splits(old: Shape, new: Shape) -> bool:
+    """Whether each dimension becomes one or more of the new ones, which any layout allows."""
+    if not old or not new or not all(old) or not all(new):
+        return False
+    ends = [{shapes.count(shape[: at + 1]) for at in range(len(shape))} for shape in (old, new)]
+    return ends[0] - {1} <= ends[1]
 
 
 def _is_copied(use: Application, tensor: Tensor) -> bool:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from leaflint.model.ops.optable import Gradient, Layer, Op, Output, Slot, Trait, Variant
+from leaflint.model.ops.optable import Case, Gradient, Layer, Op, Output, Slot, Trait, Variant
 
 TABLE = Path(__file__).with_name("ops.json")
 
@@ -78,12 +78,18 @@ def _op(name: str, data: dict[str, Any]) -> Op:
         copies=data.get("copies", {}),
         traits=frozenset(map(Trait, data.get("traits", ()))),
         usual={argument: tuple(values) for argument, values in data.get("usual", {}).items()},
+        options=data.get("options", {}),
+        cases=tuple(map(_case, data.get("cases", ()))),
         variants={Variant(variant): _op(name, found) for variant, found in data.get("variants", {}).items()},
     )
 
 
 def _gradient(data: dict[str, Any]) -> Gradient:
     return Gradient(tuple(data["saves"]), data["frees"], data.get("zero", False), tuple(data.get("factors", ())))
+
+
+def _case(data: dict[str, Any]) -> Case:
+    return Case(tuple(data["setting"]), {operand: tuple(saved) for operand, saved in data["saves"].items()})
 
 
 def _slot(data: dict[str, Any]) -> Slot:

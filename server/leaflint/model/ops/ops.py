@@ -14,7 +14,7 @@ from leaflint.model.graph.tensors import Maybe, Node, Tensor, either
 from leaflint.model.ops import einsum, shapes
 from leaflint.model.ops.application import Application, is_number, record
 from leaflint.model.ops.op_results import finish_write, results_of
-from leaflint.model.ops.optable import NUMPY_NAMES, Op, Variant
+from leaflint.model.ops.optable import NUMPY_NAMES, Op, Option, Variant
 from leaflint.model.unknown import shadows
 from leaflint.model.world import World
 
@@ -73,6 +73,11 @@ def _for_options(w: World, op: Op, arguments: dict[str, Value]) -> Op | None:
         if value is not None and value not in usual:
             return op.variants.get(Variant.UNUSUAL)
     return op
+
+
+def _for_setting(w: World, op: Op, arguments: dict[str, Value]) -> Op:
+    setting = tuple(w.m.likely(arguments.get(name, default)) for name, default in op.options.items())
+    return op.by_setting.get(setting, op) if all(isinstance(value, Option) for value in setting) else op
 
 
 def _into(w: World, op: Op, out: Tensor, arguments: dict[str, Value], call: Call) -> Tensor:
@@ -150,6 +155,8 @@ def note_absent(w: World, value: Value, node: ast.AST) -> bool:
 
 def apply(w: World, op: Op, arguments: dict[str, Value], node: ast.AST, vague: bool = False) -> Value:
     site = w.m.site(node)
+    if op.cases and not vague:
+        op = _for_setting(w, op, arguments)
     operands: dict[str, list[Tensor]] = {}
     tensors: list[Tensor] = []
     may_be_tensors = op.operands

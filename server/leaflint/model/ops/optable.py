@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
@@ -11,6 +11,7 @@ from typing import Literal
 Alias = Literal["fresh", "view", "self", "view-or-copy", "self-or-copy", "self-or-view", "unknown"]
 DtypeRule = Literal["first", "promote", "float", "int", "bool", "unknown"]
 ShapeRule = Literal["first", "broadcast", "reduce", "scalar", "same-rank", "unknown"]
+Option = bool | str
 
 NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 """PyTorch's argument parser takes these too."""
@@ -51,6 +52,8 @@ class Trait(StrEnum):
     """It gives the sum of its first two arguments."""
     JOINS = "joins"
     """It lays a list of tensors end to end."""
+    REARRANGES = "rearranges"
+    """It gives the values of its first operand, or some of them, in another layout, and saves nothing."""
     ONE_NODE = "one-node"
     """It adds a single node to PyTorch's graph."""
     SCALES = "scales"
@@ -71,6 +74,16 @@ class Gradient:
     """The gradient is zero in every sample (`round`, `sign`, `normal`)."""
     factors: tuple[str, ...] = ()
     """The operands that the gradient's own graph leads to, under `create_graph`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One setting of an op's options, under which it saves more than it does under all."""
+
+    setting: tuple[Option, ...]
+    """A value for each of `Op.options`."""
+    saves: Mapping[str, tuple[str, ...]]
+    """By operand, in place of `Gradient.saves`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +126,9 @@ class Op:
     traits: frozenset[Trait] = frozenset()
     usual: Mapping[str, tuple[bool | float | str, ...]] = field(default_factory=dict)
     """Arguments that can change what the op does, each with the values that are known not to."""
+    options: Mapping[str, Option] = field(default_factory=dict)
+    """The flags and words that decide what it saves, with their defaults."""
+    cases: tuple[Case, ...] = ()
     variants: Mapping[Variant, Op] = field(default_factory=dict)
 
     # What follows is worked out once, since an op is applied many thousands of times.
@@ -144,6 +160,15 @@ class Op:
     @cached_property
     def switches(self) -> tuple[Variant, ...]:
         return tuple(switch for switch in SWITCHES if switch in self.variants)
+
+    @cached_property
+    def by_setting(self) -> Mapping[tuple[object, ...], Op]:
+        """The op as it is in each of its cases."""
+
+        def gradients(case: Case) -> dict[str, Gradient]:
+            return {name: replace(g, saves=case.saves.get(name, g.saves)) for name, g in self.gradients.items()}
+
+        return {case.setting: replace(self, gradients=gradients(case), cases=()) for case in self.cases}
 
     @cached_property
     def adds(self) -> bool:
