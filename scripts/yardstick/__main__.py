@@ -4,8 +4,9 @@ parts:
   seeded    mistakes found, when put into real projects one at a time
   unseen    the same, in projects that are kept for scoring (only when asked for)
   history   bugs from public histories that are found, and gone at their fix
-  projects, scripts, packages
-            the findings added (+), removed (-) and changed (~) in code as it is, and processor time
+  wild, projects, scripts, packages
+            the findings added (+), removed (-) and changed (~) in code as it is, and processor time;
+            how many were judged real, harmless and false, by rule and ground; each real one that is lost
 
 Exit status: 0, or 2 if something was left out or leaflint had an internal error.
 """
@@ -28,7 +29,7 @@ from scripts.yardstick.trees import Row, Unmeasured, read_table
 
 _HERE = Path(__file__).resolve().parent
 _REPOSITORY = _HERE.parent.parent
-_RELEASE = "015e7bd"
+_RELEASE = "badb3c7"
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -46,7 +47,8 @@ def main(argv: list[str] | None = None) -> int:
             )
         except Unmeasured as error:
             parser.error(str(error))
-        yardstick = Yardstick(store, options.clones, old, new, kinds, options.each, options.leave)
+        judged = read_table(options.tables / "judged.tsv")
+        yardstick = Yardstick(store, options.clones, old, new, judged, kinds, options.each, options.leave)
         return _measure(yardstick, rows, options.jobs, misses=options.misses)
 
 
@@ -103,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--project", action="append", metavar="WORD", help="only the projects with this in their name")
     add("--against", default=_RELEASE, metavar="COMMIT", help="the version to compare with (default: the release)")
     add("--commit", help="measure this commit in place of the working tree")
-    add("--misses", action="store_true", help="list each miss with its place; those that are new are always listed")
+    add("--misses", action="store_true", help="list each miss, and each finding that is not judged real")
     add("--leave", type=Path, metavar="FOLDER", help="leave a copy of each faulty project here, to trace a miss")
     add("--each", type=_positive, default=1, metavar="N", help="places for each kind in each project (default: 1)")
     add("-j", "--jobs", type=_positive, default=1, metavar="N", help="checks to run at once (default: 1)")

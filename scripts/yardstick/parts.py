@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from scripts.yardstick.checker import Check, Checker
 from scripts.yardstick.history import Bug, check_around
+from scripts.yardstick.judging import verdicts_in
 from scripts.yardstick.report import Comparison, Measurement, Verdict
 from scripts.yardstick.seeding import planted_in
 from scripts.yardstick.store import Store
@@ -18,6 +19,7 @@ TABLES = {
     "seeded": "projects",
     "unseen": "unseen",
     "history": "history",
+    "wild": "wild",
     "projects": "projects",
     "scripts": "scripts",
     "packages": "packages",
@@ -30,6 +32,7 @@ class Yardstick:
     clones: Path
     old: Checker
     new: Checker
+    judged: Sequence[Row]
     kinds: frozenset[str] = frozenset()
     """Kinds of seeded mistake and families of historical bug. Without any, all are measured."""
     each: int = 1
@@ -42,7 +45,8 @@ class Yardstick:
             yield from self._history(row)
         else:
             check = Check(self._tree(row), fixes=True)
-            yield Comparison(part, name_of(row), self.old.run(check), self.new.run(check))
+            verdicts = verdicts_in(name_of(row), self.judged)
+            yield Comparison(part, name_of(row), self.old.run(check), self.new.run(check), verdicts)
 
     def _seeded(self, part: str, row: Row) -> Iterator[Verdict]:
         tree = self._tree(row)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from scripts.yardstick.checker import Finding, Result
+from scripts.yardstick.judging import VERDICTS, Judged, Key, by_rule_and_ground, key_of
 from scripts.yardstick.mistakes import GROUPS
 
 _TITLES = {
@@ -14,7 +15,6 @@ _TITLES = {
     "unseen": "Seeded mistakes found, unseen projects",
     "history": "Historical bugs found, and gone at the fix",
 }
-_HEADLINE = "{path}:{line}:{column}: {severity}[{code}]: {message}"
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,24 @@ class Comparison:
     name: str
     old: Result
     new: Result
+    verdicts: Mapping[Key, str] = field(default_factory=dict)
 
     def changes(self) -> Iterator[tuple[str, Finding]]:
         """`-` is removed and `+` added. `~` has the same code and line, and other words, severity, labels or fixes."""
-        gone = [finding for finding in self.old.findings if finding not in self.new.findings]
-        come = [finding for finding in self.new.findings if finding not in self.old.findings]
-        kept = set(map(_identity, gone)) & set(map(_identity, come))
-        yield from (("-", finding) for finding in gone if _identity(finding) not in kept)
-        yield from (("~" if _identity(finding) in kept else "+", finding) for finding in come)
+        gone, come = _not_in(self.new, self.old), _not_in(self.old, self.new)
+        kept = set(map(key_of, gone)) & set(map(key_of, come))
+        yield from (("-", finding) for finding in gone if key_of(finding) not in kept)
+        yield from (("~" if key_of(finding) in kept else "+", finding) for finding in come)
 
     def lines(self, *, misses: bool) -> Iterator[str]:
         for sign, finding in self.changes():
-            yield f"{sign} {self.name} {_HEADLINE.format_map(finding)}"
+            yield f"{sign} {self.name} {_headline(finding)}"
+        judged = Judged(self.new, self.verdicts)
+        for path, line, code in judged.lost():
+            yield f"LOST   {code}  {self.name} {path}:{line}"
+        if misses:
+            unwanted = ((verdict, finding) for verdict, finding in judged.alarms() if verdict != "real")
+            yield from (f"{verdict} {self.name} {_headline(finding)}" for verdict, finding in unwanted)
 
 
 Measurement = Verdict | Comparison
@@ -70,7 +76,10 @@ def table(measurements: Sequence[Measurement], old: str, new: str) -> Iterator[s
         yield _TITLES[part]
         yield from _scores(part, list(of_part))
     for part, compared in groupby(comparisons, lambda comparison: comparison.part):
-        yield from _differences(part, list(compared))
+        of_one_part = list(compared)
+        yield from _differences(part, of_one_part)
+        if any(comparison.verdicts for comparison in of_one_part):
+            yield from _judgements(of_one_part)
 
 
 def _scores(part: str, verdicts: list[Verdict]) -> Iterator[str]:
@@ -100,9 +109,28 @@ def _differences(part: str, comparisons: list[Comparison]) -> Iterator[str]:
     yield _row("  processor time", f"{old:.1f} s", f"{new:.1f} s", f"{new / old:.2f} times")
 
 
+def _judgements(comparisons: list[Comparison]) -> Iterator[str]:
+    old = [Judged(each.old, each.verdicts) for each in comparisons]
+    new = [Judged(each.new, each.verdicts) for each in comparisons]
+    sides = [[verdict for judged in side for verdict, _ in judged.alarms()] for side in (old, new)]
+    for verdict in VERDICTS:
+        yield _row(f"  {verdict}", *(str(side.count(verdict)) for side in sides))
+    yield _row("  real, and lost", *(str(sum(len(judged.lost()) for judged in side)) for side in (old, new)))
+    yield f"{'  by rule and ground':<36}" + "".join(f"{verdict:>10}" for verdict in VERDICTS)
+    for (code, ground), tally in by_rule_and_ground(new).items():
+        yield f"    {code:<23}{ground:<9}" + "".join(f"{tally[verdict]:>10}" for verdict in VERDICTS)
+
+
 def _row(title: str, old: str, new: str, remark: str = "") -> str:
     return f"{title:<36}{old:>14}{new:>14}  {remark}".rstrip()
 
 
-def _identity(finding: Finding) -> tuple[object, ...]:
-    return finding["code"], finding["path"], finding.get("cell"), finding["line"]
+def _headline(finding: Finding) -> str:
+    path, line, code = key_of(finding)
+    return f"{path}:{line}:{finding['column']}: {finding['severity']}[{code}]: {finding['message']}"
+
+
+def _not_in(other: Result, result: Result) -> list[Finding]:
+    """By what a user sees: the ground shows only through the severity and the words."""
+    others = [finding | {"ground": ""} for finding in other.findings]
+    return [finding for finding in result.findings if finding | {"ground": ""} not in others]

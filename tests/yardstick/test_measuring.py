@@ -44,6 +44,13 @@ def ground(tmp_path_factory):
     fixed = commit(clone, {"plot.py": BUGGY.replace(".numpy", ".detach().numpy")})
     bugs = [(fixed, 2, "mended"), (unmended, 2, "unmended"), (fixed, 1, "elsewhere")]
     (top / "projects.tsv").write_text(f"repo\tcommit\nsome/net\t{buggy}\nabsent/gan\t{buggy}\n")
+    (top / "wild.tsv").write_text(f"repo\tcommit\nsome/net\t{buggy}\n")
+    (top / "judged.tsv").write_text(
+        "repo\tpath\tline\tcode\tverdict\n"
+        "some/net\tplot.py\t2\tnumpy-grad\tharmless\n"
+        "some/net\ttrain.py\t4\tstep-order\treal\n"
+        "other/net\ttwice.py\t5\tsecond-backward\tfalse\n"
+    )
     (top / "history.tsv").write_text(
         "repo\tbuggy_commit\tfix_commit\tpath\tlines\tfamily\n"
         + "".join(f"some/net\t{buggy}\t{fix}\tplot.py\t{line}\t{family}\n" for fix, line, family in bugs)
@@ -83,6 +90,13 @@ def test_added_findings_are_listed_and_a_missing_clone_is_named(measure):
     assert lines[0].startswith("+ some/net plot.py:2:1: error[numpy-grad]")
     assert "all findings 0 2 2 added, 0 removed, 0 changed" in lines
     assert status == 2 and lines[-1].startswith("Left out of projects: absent/gan: no clone; run `git clone ")
+
+
+def test_findings_are_counted_by_verdict_and_a_lost_real_one_is_named(measure):
+    _, lines = measure("--part wild")
+    assert {"real 0 0", "harmless 0 1", "false 0 0", "unjudged 0 1", "real, and lost 1 1"} <= set(lines)
+    assert {"numpy-grad proved 0 1 0 0", "second-backward proved 0 0 0 1"} <= set(lines)
+    assert "LOST step-order some/net train.py:4" in lines
 
 
 def test_a_version_that_crashes_is_not_scored(measure, ground, monkeypatch):
