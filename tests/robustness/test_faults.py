@@ -40,12 +40,12 @@ def break_a_rule(monkeypatch):
 
 
 def break_a_verdict(monkeypatch):
-    examine = certainty.Examiner.cross_examine
+    examine = certainty.Examiner.grounds_of
 
     def faulty(examiner, run, diagnosis):
         return fail() if run.entry.function.name == "first" else examine(examiner, run, diagnosis)
 
-    monkeypatch.setattr(certainty.Examiner, "cross_examine", faulty)
+    monkeypatch.setattr(certainty.Examiner, "grounds_of", faulty)
 
 
 def break_a_repair(monkeypatch):

@@ -19,6 +19,11 @@ def test_severity(ground, row):
     assert [severity_of(cost, ground) for cost in (Cost.RAISES, Cost.HARMS, Cost.WASTES)] == row
 
 
+@pytest.mark.parametrize("ground", Ground)
+def test_what_does_not_learn_is_shown_like_other_harm(ground):
+    assert severity_of(Cost.FREEZES, ground) is severity_of(Cost.HARMS, ground)
+
+
 def test_the_weakest_presumption_gives_the_ground():
     assert weakest([]) is Ground.PROVED
     assert weakest(map(Presumption, (Ground.OPTION, Ground.GUESSED, Ground.USUAL))) is Ground.GUESSED

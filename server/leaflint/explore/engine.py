@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from leaflint.explore.certainty import Examiner, Verdict, identity
+from leaflint.explore.certainty import Examiner
 from leaflint.explore.coverage import Coverage
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
 from leaflint.index.functions import Entry
 from leaflint.interpreter.state.faults import Contained
-from leaflint.interpreter.state.grounds import weakest
+from leaflint.interpreter.state.grounds import Presumption, weakest
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.project import Project
 from leaflint.rules import policy, registry
@@ -65,16 +65,16 @@ def examine(
         for run in explorer.paths(entry):
             runs.append(run)
             for diagnosis in examiner.diagnoses(run):
-                key = identity(diagnosis)
+                key = diagnosis.identity
                 attempts[key] += 1
                 if key in findings or attempts[key] > _MOST_ATTEMPTS:
                     continue
                 with Contained(explorer.skipped, explorer.place(entry)) as guard:
                     is_granted = granted and spot_of(diagnosis.code, whole(diagnosis.site).span) in granted
-                    if (verdict := Verdict() if is_granted else examiner.cross_examine(run, diagnosis)) is not None:
+                    if (grounds := [] if is_granted else examiner.grounds_of(run, diagnosis)) is not None:
                         diagnosis.events = run.trace.events
                         repairs = registry.fixes_for(diagnosis, guard) if fixes else ()
-                        if (finding := finding_of(diagnosis, verdict, repairs)) is not None:
+                        if (finding := finding_of(diagnosis, grounds, repairs)) is not None:
                             findings[key] = finding
         return None if attempts or len(explorer.skipped) > notes_before else runs
 
@@ -102,9 +102,8 @@ def syntax_hints(file: SourceFile) -> list[Finding]:
     ]
 
 
-def finding_of(diagnosis: Diagnosis, verdict: Verdict, fixes: Iterable[Fix]) -> Finding | None:
-    presumes = [*diagnosis.presumes, *verdict.presumes]
-    ground = weakest(presumes)
+def finding_of(diagnosis: Diagnosis, grounds: list[Presumption], fixes: Iterable[Fix]) -> Finding | None:
+    ground = weakest(grounds)
     if (severity := policy.severity_of(diagnosis.cost, ground)) is None:
         return None
     span, failure = whole(diagnosis.site).span, whole(diagnosis.event.site).span
@@ -119,7 +118,7 @@ def finding_of(diagnosis: Diagnosis, verdict: Verdict, fixes: Iterable[Fix]) -> 
         before = related.pop(failure, "")
         related[failure] = f"{before}; then {diagnosis.outcome}" if before else diagnosis.outcome
     related.pop(span, None)
-    message = policy.with_conditions(diagnosis.message, presumes)
+    message = policy.with_conditions(diagnosis.message, grounds)
     labels = tuple(Label(place, text) for place, text in related.items())
     shows_at = failure if failure in related else None
     return Finding(

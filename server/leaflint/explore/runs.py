@@ -58,6 +58,8 @@ class Explorer:
         self.steps_per_unit = STEPS_PER_UNIT
         self.steps = 0
         self.long_steps = 0
+        self.called_in_sight: set[Entry] = set()
+        """The entry points that an earlier entry point has been seen to call."""
         self._allowances: dict[Entry, int] = {}
         """All the runs of an entry point get the same, so that they can be compared."""
         self._known: dict[Entry, frozenset[Hashable]] = {}
@@ -147,6 +149,8 @@ class Explorer:
         return run
 
     def paths(self, entry: Entry) -> Iterator[Run]:
+        if entry.function in self.progress.reached:
+            self.called_in_sight.add(entry)
         planner = Planner(self.file, self.progress.executed)
         plan: Plan | None = {}
         while plan is not None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import count, islice
 from typing import Final
 
-from leaflint.explore.certainty import Examiner, identity
+from leaflint.explore.certainty import Examiner
 from leaflint.explore.engine import finding_of, syntax_hints
 from leaflint.explore.runs import Explorer
 from leaflint.index import signs, syntax
@@ -48,9 +48,9 @@ def glance_at(file: SourceFile, line: int, project: Project, cancelled: Callable
     with suppress(Cancelled), Contained(explorer.skipped, explorer.place(entry)):
         for run in islice(explorer.paths(entry), _MOST_PATHS):
             for diagnosis in examiner.diagnoses(run):
-                verdict = None if identity(diagnosis) in found else examiner.cross_examine(run, diagnosis)
-                if verdict is not None and (finding := finding_of(diagnosis, verdict, ())) is not None:
-                    found[identity(diagnosis)] = finding
+                grounds = None if diagnosis.identity in found else examiner.grounds_of(run, diagnosis)
+                if grounds is not None and (finding := finding_of(diagnosis, grounds, ())) is not None:
+                    found[diagnosis.identity] = finding
     return Glance([*found.values(), *syntax_hints(file)], _lines_of(entry.function))
 
 

@@ -25,7 +25,8 @@ from leaflint.model.unknown import doubts, shadows
 from leaflint.model.unknown.notes import notes_of
 from leaflint.model.world import UNSEEN_CALLER, World
 
-_CALLER_IS_IDLE: Final = "unless its caller sees to the gradients"
+CALLER_DOES_NOT_CLEAR: Final = "unless its caller clears the gradients"
+_CALLER_DOES_NOT_USE: Final = "unless its caller uses the gradients"
 
 
 def enter(w: World, function: Function, owner: Class | None) -> None:
@@ -90,8 +91,9 @@ def between_calls(w: World, function: Function, receiver: Value, quiet: set[Func
     """What the caller, and the object's other methods, could do to the gradients between two calls."""
     site = w.m.site(function.node)
     is_called_by_a_library = isinstance(receiver, Instance) and receiver.meaning is None and receiver.cls.foreign
-    if is_called_by_a_library or not w.m.assume(_CALLER_IS_IDLE, function.node, Basis.CALLER):
-        doubts.note_for_all(w, site, Power.ALL)
+    for idle, power in ((CALLER_DOES_NOT_CLEAR, Power.CLEAR), (_CALLER_DOES_NOT_USE, Power.FILL_AND_USE)):
+        if is_called_by_a_library or not w.m.assume(idle, function.node, Basis.CALLER):
+            doubts.note_for_all(w, site, power)
     if not isinstance(receiver, Instance):
         return
     for cls, method in classes.methods_of(receiver.cls):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Presumption
 from leaflint.interpreter.state.values import Function, Instance, Seq, Symbol, Table, Value
 from leaflint.model.graph.tensors import Contribution, Cut, Edge, Maybe, Node, Saved, Tensor, Write
 
@@ -13,6 +14,8 @@ from leaflint.model.graph.tensors import Contribution, Cut, Edge, Maybe, Node, S
 @dataclass(eq=False, slots=True)
 class Event:
     site: Site
+    presumes: tuple[Presumption, ...] = field(default=(), kw_only=True)
+    """What the model took for true in concluding that it happens. A finding at this event rests on these too."""
 
 
 @dataclass(eq=False, slots=True)

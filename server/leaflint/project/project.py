@@ -129,6 +129,11 @@ class Project:
         """Whether a method of `Types` gives something true for an installed name."""
         return self._noted(("ask_types", question, dotted), bool(getattr(self.types, question)(dotted)))
 
+    def classes_at(self, path: Path, line: int, column: int) -> tuple[str, ...]:
+        """The class and the bases of the expression that ends there, as far as jedi can tell."""
+        classes = self.types.ancestry_at(self._file_or_nothing(path), line, column)
+        return self._noted(("classes_at", path, line, column), classes)
+
     def resolve(self, importer: Path, module: str, level: int = 0) -> Path | None:
         """One of the project's own modules: a file, a package's `__init__.py`, or a namespace package's folder."""
         found = self._resolver.resolve(absolute(importer), module, level)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -39,24 +39,21 @@ class Diagnosis:
     """Which of the rule's mistakes it is."""
     tensor: Tensor | None = None
     cut: Cut | None = None
-    is_settled: bool = False
-    """Nothing that happens after its event can change it, as is so for every error."""
     concerns: ast.AST | None = None
     """What tells it from another fault of the rule at the same place."""
-    made_up_for: Callable[[Trace], bool] | None = None
-    """For something that never happens: whether it does in a run that takes another branch of the loop."""
-    is_refuted_by: Callable[[Trace], bool] | None = None
-    """Whether a run without the fault speaks against it. One in which nothing gets that far does not."""
-    origin: Site | None = None
-    """Where what it speaks of is made. A path that does not get there says nothing against it."""
-    may_presume_argument: bool = False
-    """It may rest on an entry point's argument requiring grad."""
-    deliberate_if_guarded: bool = True
-    """False if the fault is a bug even when only a branch of the program runs its main site."""
     presumes: list[Presumption] = field(default_factory=list)
     """What the facts that the rule has read rest on. The examiner adds the decisions that the fault needs."""
     events: Sequence[Event] = ()
     """Those of its whole run, for repairs."""
+
+    @property
+    def identity(self) -> Hashable:
+        """The same for the same fault in any run."""
+        return self.code, self.site.node, self.concerns
+
+    @property
+    def places(self) -> list[Site]:
+        return [self.site, self.event.site, *(site for site, _ in self.story)]
 
     def events_of(self, kind: type[Kind]) -> list[Kind]:
         return [each for each in self.events if isinstance(each, kind)]

@@ -17,6 +17,8 @@ class Cost(Enum):
     """PyTorch raises."""
     HARMS = auto()
     """The program trains or evaluates wrongly, or its memory grows without bound."""
+    FREEZES = auto()
+    """Something does not learn. Where a flag or a branch brings that about, that is what it is there for."""
     WASTES = auto()
     """It wastes a bounded amount, or is often meant."""
 
@@ -31,7 +33,7 @@ _SEVERITIES: Final[dict[Ground, dict[Cost, Severity | None]]] = {
 
 def severity_of(cost: Cost, ground: Ground) -> Severity | None:
     """None for what is not shown."""
-    return _SEVERITIES[ground][cost]
+    return _SEVERITIES[ground][Cost.HARMS if cost is Cost.FREEZES else cost]
 
 
 def with_conditions(message: str, presumptions: Iterable[Presumption]) -> str:

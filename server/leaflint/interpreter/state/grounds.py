@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from leaflint.interpreter.state.frames import Site
 
 
 class Ground(StrEnum):
@@ -24,12 +28,23 @@ class Ground(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class TypeClaim:
+    """That an expression is an instance of one of some classes."""
+
+    site: Site
+    classes: frozenset[str]
+    """Each by the module that defines it, as in `torch.optim.optimizer.Optimizer`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Presumption:
     """Something that the analysis takes for true without having seen it."""
 
     ground: Ground
     condition: str = ""
     """Words that a user can check, such as "if `sched` is a scheduler". Empty if it goes without saying."""
+    claim: TypeClaim | None = None
+    """Set if knowing a type would settle it. jedi is asked only when a finding rests on it."""
 
 
 def weakest(presumptions: Iterable[Presumption]) -> Ground:

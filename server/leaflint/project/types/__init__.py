@@ -1,1 +1,1 @@
-"""The types of installed classes and factories, as jedi infers them from source text."""
+"""The types of installed names and of the project's expressions, as jedi infers them from source text."""

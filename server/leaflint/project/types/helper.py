@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from leaflint.project.types.questions import Question
+
 _PATIENCE_IN_SECONDS = 30
 # With -I and -S it sees only the folders that it is given: no current folder, PYTHONPATH or `.pth` file.
 _START = "import sys; sys.path += sys.argv[1:]; from leaflint.project.types.inference import serve; serve()"
@@ -34,9 +36,9 @@ class Helper:
         self._import_path = [str(folder) for folder in import_path]
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, dotted: str) -> Answer:
+    def ask(self, question: Question) -> Answer:
         try:
-            reply = json.loads(self._exchange(json.dumps([self._import_path, dotted]).encode() + b"\n"))
+            reply = json.loads(self._exchange(json.dumps([self._import_path, question]).encode() + b"\n"))
         except (OSError, ValueError):
             self.stop()
             return Answer(problem=f"its process failed, or took over {_PATIENCE_IN_SECONDS} seconds")

@@ -21,16 +21,20 @@ from jedi.inference.compiled.subprocess import InferenceStateSameProcess
 from jedi.inference.compiled.subprocess.functions import ImplicitNSInfo
 
 from leaflint.project.types.locating import Locator, find_module
+from leaflint.project.types.questions import Expression
 
 # torch's own `__init__` pulls in megabytes of stubs for functions, which the op table knows better.
 _TORCH = "from torch import nn, optim\nfrom torch._tensor import Tensor\n"
-# Enough of torch to recognise a module where it is not installed.
+# Enough of torch to recognise a module, an optimizer or a scheduler where it is not installed.
 _TORCH_OUTLINE = {
     "torch": _TORCH,
     "torch._tensor": "class Tensor: ...",
     "torch.nn": "from torch.nn.modules.module import Module",
     "torch.nn.modules": "from torch.nn.modules.module import Module",
     "torch.nn.modules.module": "class Module: ...",
+    "torch.optim": "from torch.optim import lr_scheduler\nfrom torch.optim.optimizer import Optimizer",
+    "torch.optim.optimizer": "class Optimizer: ...",
+    "torch.optim.lr_scheduler": "class LRScheduler: ...\nclass _LRScheduler(LRScheduler): ...",
 }
 
 _files_read: set[str] = set()
@@ -72,16 +76,16 @@ class _Environment(InterpreterEnvironment):  # type: ignore[misc]
 
 def serve() -> None:
     gc.disable()
-    jedi.settings.dynamic_params = False
+    jedi.settings.dynamic_params_for_other_modules = False
     jedi.settings.dynamic_array_additions = False
     # parso would keep pickled trees in the user's home, with or without --no-cache.
     parso.cache._load_from_file_system = _do_nothing
     parso.cache._save_to_file_system = _do_nothing
     parso.cache._remove_cache_and_update_lock = _do_nothing
     for line in sys.stdin.buffer:
-        import_path, dotted = json.loads(line)
+        import_path, question = json.loads(line)
         try:
-            ancestry, problem = _ancestry(tuple(import_path), dotted), ""
+            ancestry, problem = _shared_ancestry(_classes(tuple(import_path), question)), ""
         except Exception as error:  # jedi can fail in any way on code that it does not expect.
             ancestry, problem = [], repr(error)
         print(json.dumps({"ancestry": ancestry, "files": sorted(_files_read), "problem": problem}), flush=True)
@@ -98,7 +102,23 @@ def _project(import_path: tuple[str, ...]) -> Any:
     return jedi.Project(import_path[0], added_sys_path=import_path, smart_sys_path=False)
 
 
-def _ancestry(import_path: tuple[str, ...], dotted: str) -> list[str]:
+def _classes(import_path: tuple[str, ...], question: str | list[Any]) -> list[Any]:
+    # Looking for a parameter's type in its function's callers pays only in the project's own code.
+    jedi.settings.dynamic_params = not isinstance(question, str)
+    if isinstance(question, str):
+        return _classes_of_result(import_path, question)
+    return _classes_of_expression(import_path, Expression(*question))
+
+
+def _classes_of_expression(import_path: tuple[str, ...], expression: Expression) -> list[Any]:
+    folders = (str(Path(expression.path).parent), expression.root, *import_path)
+    script = jedi.Script(expression.text, path=expression.path, project=_project(folders), environment=_Environment())
+    # An attribute is often None until it is set up, and nothing is called on it before that.
+    found = [name for name in script.infer(expression.line, expression.column) if name.name != "NoneType"]
+    return [value.py__class__() for value in _values(found) if value.is_instance()]
+
+
+def _classes_of_result(import_path: tuple[str, ...], dotted: str) -> list[Any]:
     located = Locator([Path(folder) for folder in import_path]).split(dotted)
     if located is None:
         return []
@@ -110,7 +130,11 @@ def _ancestry(import_path: tuple[str, ...], dotted: str) -> list[str]:
     if not classes:
         results = _values(script.infer(4, 0)) or _annotated_results(script.goto(2, len(callee), follow_imports=True))
         classes = [result.py__class__() for result in results if result.is_instance()]
-    # Of several possible classes, only what they share is certain.
+    return classes
+
+
+def _shared_ancestry(classes: list[Any]) -> list[str]:
+    """Of several possible classes, only what they share is certain."""
     lines = [_qualified_bases(each) for each in classes]
     return [name for name in lines[0] if all(name in line for line in lines)] if lines else []
 

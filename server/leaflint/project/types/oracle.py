@@ -1,4 +1,4 @@
-"""Answers questions about installed names: from memory, from disk, or from jedi."""
+"""Answers questions about types: from memory, from disk, or from jedi."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaflint.project.environment import find_python, import_path
+from leaflint.project.types.questions import Expression, Question
+from leaflint.source.file import SourceFile
+from leaflint.source.lines import with_newline
 
 if TYPE_CHECKING:
     from leaflint.project.types.helper import Helper
@@ -32,7 +35,7 @@ class Types:
         self._answers: dict[str, Ancestry] = {}
         self._asking = threading.Lock()
         self._queueing = threading.Lock()
-        self._waiting: list[str] = []
+        self._waiting: list[Question] = []
         self._on_answer: Callable[[], None] | None = None
         self.problems: list[str] = []
         """Why questions went unanswered, for a verbose report or a log."""
@@ -46,17 +49,11 @@ class Types:
 
     def ancestry(self, dotted: str) -> Ancestry:
         """The qualified class, and then its bases, of what calling an installed name gives; empty if unknown."""
-        known = self._answers.get(dotted)
-        if known is not None:
-            return known
-        stored = self._store.read(dotted) if self._is_installed(dotted) else ()
-        if stored is not None:
-            self._answers[dotted] = stored
-            return stored
-        if self._on_answer is None:
-            return self._ask(dotted)
-        self._ask_later(dotted, self._on_answer)
-        return ()
+        return self._answer(dotted) if self._is_installed(dotted) else ()
+
+    def ancestry_at(self, file: SourceFile, line: int, column: int) -> Ancestry:
+        """The same for the object that an expression of the project gives, by the place where it ends."""
+        return self._answer(Expression(str(file.path), with_newline(file.text), line, column, str(self._root)))
 
     def is_module(self, dotted: str) -> bool:
         return _MODULE in self.ancestry(dotted)
@@ -97,21 +94,33 @@ class Types:
             return False
         return any(os.path.exists(folder / (parts[0] + end)) for folder in self._folders for end in ("", ".py"))
 
-    def _ask(self, dotted: str) -> Ancestry:
-        with self._asking:
-            if dotted not in self._answers:
-                answer = self._helper.ask(dotted)
-                if answer.problem:
-                    self.problems.append(f"jedi gave no type for `{dotted}`: {answer.problem}")
-                else:
-                    self._store.write(dotted, answer.ancestry, answer.files)
-                self._answers[dotted] = answer.ancestry
-            return self._answers[dotted]
+    def _answer(self, question: Question) -> Ancestry:
+        key = str(question)
+        if key not in self._answers and (stored := self._store.read(key)) is not None:
+            self._answers[key] = stored
+        if key in self._answers:
+            return self._answers[key]
+        if self._on_answer is None:
+            return self._ask(question)
+        self._ask_later(question, self._on_answer)
+        return ()
 
-    def _ask_later(self, dotted: str, on_answer: Callable[[], None]) -> None:
+    def _ask(self, question: Question) -> Ancestry:
+        key = str(question)
+        with self._asking:
+            if key not in self._answers:
+                answer = self._helper.ask(question)
+                if answer.problem:
+                    self.problems.append(f"jedi gave no type for `{key}`: {answer.problem}")
+                else:
+                    self._store.write(key, answer.ancestry, answer.files)
+                self._answers[key] = answer.ancestry
+            return self._answers[key]
+
+    def _ask_later(self, question: Question, on_answer: Callable[[], None]) -> None:
         with self._queueing:
-            if dotted not in self._waiting:
-                self._waiting.append(dotted)
+            if question not in self._waiting:
+                self._waiting.append(question)
                 if len(self._waiting) == 1:
                     threading.Thread(target=self._work_off, args=[on_answer], name="jedi", daemon=True).start()
 

@@ -30,26 +30,26 @@ class AnswerStore:
         self._folder = folder
         self._import_path = [str(entry) for entry in import_path]
 
-    def read(self, dotted: str) -> tuple[str, ...] | None:
+    def read(self, question: str) -> tuple[str, ...] | None:
         if self._folder is None:
             return None
         try:
-            entry = json.loads((self._folder / self._name(dotted)).read_bytes())
+            entry = json.loads((self._folder / self._name(question)).read_bytes())
             return tuple(map(str, entry["ancestry"])) if entry["stamps"] == _stamps(entry["stamps"]) else None
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
-    def write(self, dotted: str, ancestry: Sequence[str], files: Iterable[str]) -> None:
+    def write(self, question: str, ancestry: Sequence[str], files: Iterable[str]) -> None:
         if self._folder is None:
             return
         # The folders count too: a package installed since may change the answer.
         entry = {"ancestry": ancestry, "stamps": _stamps([*self._import_path, *files])}
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._folder / self._name(dotted), json.dumps(entry).encode())
+            write_atomically(self._folder / self._name(question), json.dumps(entry).encode())
 
-    def _name(self, dotted: str) -> str:
-        return hashlib.sha256(json.dumps([_FORMAT, self._import_path, dotted]).encode()).hexdigest()[:32] + ".json"
+    def _name(self, question: str) -> str:
+        return hashlib.sha256(json.dumps([_FORMAT, self._import_path, question]).encode()).hexdigest()[:32] + ".json"
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, list[int]]:

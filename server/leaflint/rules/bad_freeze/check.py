@@ -103,15 +103,13 @@ def _frozen_again(event: Refrozen) -> Diagnosis:
         outcome="freezes all but the adapters",
         advice="unfreeze them after the adapters are added",
         variant="refrozen",
-        is_settled=True,
-        deliberate_if_guarded=False,
     )
 
 
 def _never_undone(freeze: LastingFreeze) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.FREEZES,
         f"this freeze is never undone, so nothing that {subject(freeze.step.site, 'the optimizer')} holds learns again",
         site=freeze.site,
         label=f"frozen here{earlier(freeze.site, freeze.step.site)}",

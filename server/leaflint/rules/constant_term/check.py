@@ -139,7 +139,7 @@ def _may_be_a_target(cut: Cut, own: list[Edge], end: Event) -> bool:
 def _diagnosis(cut: Cut, node: Node, end: Event) -> Diagnosis:
     return Diagnosis(
         "silent-cut" if cut.kind in ("detach", "data") else "constant-term",
-        Cost.HARMS,
+        Cost.FREEZES,
         "a term of the loss is computed from this, which passes no gradient back, so the term trains nothing",
         site=cut.site,
         label=cut_label(cut),

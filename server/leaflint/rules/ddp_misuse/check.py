@@ -102,6 +102,4 @@ def _passed_unchanged(collective: Collective, backward: Backward) -> Diagnosis:
         outcome="passes the gradient on as if no other process had a part in the value",
         advice=f"use `torch.distributed.nn.functional.{name}`, or exchange a detached copy if it is only for a log",
         variant="collective",
-        may_presume_argument=True,
-        deliberate_if_guarded=False,
     )

@@ -44,7 +44,6 @@ def _by_code(fault: Overwritten) -> Diagnosis:
         advice="compute a new tensor instead, or change a copy",
         variant="write",
         tensor=fault.saved.tensor,
-        deliberate_if_guarded=False,
     )
 
 

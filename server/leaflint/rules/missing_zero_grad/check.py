@@ -118,5 +118,4 @@ def _diagnosis(backward: Backward, step: Step, story: list[Note]) -> Diagnosis:
         story=story,
         advice=_ADVICE,
         variant="known" if is_known else "unknown",
-        origin=backward.site,
     )

@@ -145,7 +145,6 @@ def _half(call: ScalerCall, parameter: Tensor) -> Diagnosis:
         variant="half",
     )
     diagnosis.site, diagnosis.label = parameter.cast_at or parameter.site, "cast to float16 here"
-    diagnosis.deliberate_if_guarded = False
     if parameter.stands_for is not None:
         diagnosis.message = diagnosis.message.replace(" is trained", " are trained")
         diagnosis.presumes.append(Presumption(Ground.USUAL))

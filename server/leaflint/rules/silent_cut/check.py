@@ -59,7 +59,7 @@ def _with_no_caller(trace: Trace, end: Returned) -> Iterator[Diagnosis]:
     for cut, message in found:
         diagnosis = _diagnosis(message, cut, end, "gives a result with no graph through the cut", "starved")
         switch = mode_at(cut.site).site if cut.kind.startswith("no_grad") else None
-        yield replace(diagnosis, site=switch or cut.site, may_presume_argument=True)
+        yield replace(diagnosis, cost=Cost.HARMS, site=switch or cut.site)
 
 
 def _never_reached(starved: Starved) -> Diagnosis:
@@ -79,7 +79,7 @@ def _never_reached(starved: Starved) -> Diagnosis:
 def _diagnosis(message: str, cut: Cut, backward: Event, outcome: str, variant: str) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.FREEZES,
         message,
         site=cut.site,
         label=cut_label(cut),

@@ -85,7 +85,7 @@ def _holds_another_model(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator
     if all((step.sure or is_frozen) and not any(t.ever_reached for t in step.held) for step in steps):
         yield Diagnosis(
             CODE,
-            Cost.HARMS,
+            Cost.FREEZES,
             "this optimizer holds none of the parameters that the loss depends on, so nothing is trained",
             site=steps[0].optimizer.site,
             label="",

@@ -116,7 +116,7 @@ def _misplaced_wipe(variant: str, backward: Backward, wipe: Site, step: Step) ->
     message, outcome, advice = _WIPES[variant]
     return Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.FREEZES,
         message,
         site=wipe,
         label="cleared here",
@@ -166,7 +166,7 @@ def _never_differentiated(trace: Trace, steps: list[Step]) -> Iterator[Diagnosis
                 message, advice = "the training step ends here with no loss, so nothing is trained", "return the loss"
             yield Diagnosis(
                 CODE,
-                Cost.HARMS,
+                Cost.FREEZES,
                 message,
                 site=second.site,
                 label="has no gradients to apply",

@@ -49,7 +49,6 @@ def misplaced(clip: Clip, step: Step) -> Diagnosis:
         story=[(step.site, "applies the gradients unclipped")],
         advice="clip between backward and `step()`",
         variant="late-clip" if is_late else "early-clip",
-        deliberate_if_guarded=False,
     )
 
 
@@ -65,5 +64,4 @@ def _still_scaled(step: ScaledClip) -> Diagnosis:
         story=[(step.scaled_at, "multiplies the gradients by the scale, 65,536 at first")],
         advice="call the scaler's `unscale_(optimizer)` before clipping",
         variant="scaled-clip",
-        deliberate_if_guarded=False,
     )

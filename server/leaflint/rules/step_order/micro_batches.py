@@ -65,6 +65,5 @@ def clipped_too_often(trace: Trace) -> Iterator[Diagnosis]:
                 story=[(backward.site, f"adds to the gradients{earlier(backward.site, clip.site)}")],
                 advice="clip once, right before `step()`",
                 variant="every-batch",
-                deliberate_if_guarded=False,
             )
             return

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import partial
 from itertools import islice, pairwise
 
+from leaflint.index import signs
+from leaflint.index.facts import facts_of
+from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Loop, Site
 from leaflint.model.events import Backward, Event, Optimizer, Step
 from leaflint.model.graph.tensors import Contribution, Tensor
@@ -35,6 +37,7 @@ def faults(trace: Trace, backwards: list[Backward]) -> Iterator[Diagnosis]:
                 or wipe is None
                 or trace.doubted(Power.USE, first.site.time).everything
                 or (not optimizer.proved and _another_steps_in(loop, trace))
+                or _steps_in_another_branch(loop, wipe, trace)
                 or not _is_idle_in(loop, trace, optimizer, own, last)
             ):
                 continue
@@ -46,7 +49,7 @@ def faults(trace: Trace, backwards: list[Backward]) -> Iterator[Diagnosis]:
             )
             yield Diagnosis(
                 CODE,
-                Cost.HARMS,
+                Cost.FREEZES,
                 f"{name or quoted(wipe, _receiver(wipe), 'the optimizer')} {fate} change",
                 site=last.site,
                 label="these gradients are never applied",
@@ -58,8 +61,6 @@ def faults(trace: Trace, backwards: list[Backward]) -> Iterator[Diagnosis]:
                 advice="call `step()` after backward",
                 variant="no-step",
                 concerns=optimizer.site.node,
-                made_up_for=partial(_steps_elsewhere, optimizer, _places_of_steps(optimizer, trace)),
-                is_refuted_by=partial(_is_used, optimizer),
             )
             break
 
@@ -68,22 +69,13 @@ def _leaves_of(optimizer: Optimizer) -> set[Tensor]:
     return {*optimizers.held_by(optimizer), optimizer.rest}
 
 
-def _route(optimizer: Optimizer) -> list[ast.AST]:
-    """In any run, an optimizer is known by the calls that made it."""
-    return [site.node for site in optimizer.site.stack()]
-
-
-def _places_of_steps(optimizer: Optimizer, trace: Trace) -> set[ast.AST]:
-    return {step.site.node for step in trace.of(Step) if _route(step.optimizer) == _route(optimizer)}
-
-
-def _steps_elsewhere(optimizer: Optimizer, known: set[ast.AST], other: Trace) -> bool:
-    return not known.issuperset(_places_of_steps(optimizer, other))
-
-
-def _is_used(optimizer: Optimizer, other: Trace) -> bool:
-    held = {leaf for each in other.of(Optimizer) if _route(each) == _route(optimizer) for leaf in _leaves_of(each)}
-    return any(c.used for backward in other.of(Backward) for c in backward.contributions if c.leaf in held)
+def _steps_in_another_branch(loop: Loop, wipe: Site, trace: Trace) -> bool:
+    """A run takes one side of a test in all turns, but the real loop may take each in its time."""
+    name, taken = last_name(_receiver(wipe)), {step.site.node for step in trace.of(Step)}
+    called = facts_of(loop.node).calls
+    helpers = (facts for entry, facts in signs.of(wipe.file).functions.facts.items() if entry.called_as in called)
+    steps = (call for facts in (facts_of(loop.node), *helpers) for call in facts.calls.get("step", ()))
+    return any(call not in taken and facts_of(call).mentions(name) for call in steps)
 
 
 def _in_two_turns(own: dict[Backward, list[Contribution]]) -> Iterator[tuple[Backward, Backward]]:

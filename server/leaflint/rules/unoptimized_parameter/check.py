@@ -91,7 +91,7 @@ def _is_meant_to_learn(trace: Trace, parameter: Tensor, backward: Backward, step
 def _diagnosis(parameter: Tensor, backward: Backward, step: Step) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.FREEZES,
         f"{name_of(parameter, 'a parameter')} gets gradients but is in no optimizer, so it keeps its first values",
         site=step.optimizer.site,
         label="does not hold it",
@@ -113,7 +113,7 @@ def _plain_tensors(trace: Trace) -> Iterator[Diagnosis]:
             if is_plain and not (tensor.flagged_at or tensor.ever_reached or tensor.exposed_at or tensor.writes):
                 yield Diagnosis(
                     CODE,
-                    Cost.HARMS,
+                    Cost.FREEZES,
                     f"{name_of(tensor)} is in an optimizer but does not require grad, so it is never trained",
                     site=tensor.site,
                     label="a plain tensor",

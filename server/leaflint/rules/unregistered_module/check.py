@@ -127,9 +127,9 @@ def _with_no_optimizer_in_sight(trace: Trace) -> Iterator[Diagnosis]:
         holders = {other.module for other in trace.of(Stored)} - inside
         registered = {tensor for holder in holders for tensor in modules.tensors_below(holder)}
         if registered.isdisjoint(own):
-            diagnosis = _in_plain_container(stored, "is left out of `parameters()`, and is not trained", story=[])
-            diagnosis.origin = next((step for step in own[0].site.stack() if step.frame.receiver is module), None)
-            yield diagnosis
+            making = [(step, "made here") for step in own[0].site.stack() if step.frame.receiver is module]
+            story = [note for note in making[:1] if note[0].statement is not stored.site.statement]
+            yield _in_plain_container(stored, "is left out of `parameters()`, and is not trained", story)
 
 
 def _manages_its_own_parts(module: Instance, name: str) -> bool:

@@ -127,7 +127,6 @@ def _left_on(forward: Forward, use: ModeUse, switch: ModeSwitch, verb: str, stor
         story=[*story, *((call, "called from here") for call in _calls_apart(site, forward.site))],
         advice="call `train()` before training" if switch.implied else "call `train()` again after evaluating",
         variant="never-on" if switch.implied else "left-on",
-        deliberate_if_guarded=False,
     )
 
 

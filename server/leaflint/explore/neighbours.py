@@ -1,0 +1,118 @@
+"""Finds the decisions that a fault needs, by running the paths on which some of them go the other way."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Set
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, count
+from typing import Final
+
+from leaflint.explore.runs import Explorer, Run
+from leaflint.interpreter.state.paths import ASSUMES_MORE, Basis, Decision
+from leaflint.rules.diagnosis import Diagnosis
+from leaflint.rules.policy import Cost
+
+STEPS_FOR_RERUNS: Final = 6_000
+"""The statements that the reruns for one fault may run, before decisions are only turned in large groups."""
+_MOST_RERUNS: Final = 28
+_MOST_TURNED_SINGLY: Final = 3
+_MOST_IN_ONE_GROUP: Final = 8
+
+
+class Trial(Enum):
+    """How far the reruns got with a decision."""
+
+    DONE = auto()
+    """The fault is gone when it alone is turned."""
+    GROUP_AVOIDS = auto()
+    """The budget ended. Turning a group that holds it kept the run away from the failing statement."""
+    GROUP_PASSES = auto()
+    """The budget ended. Turning a group that holds it let the failing statement pass, or was never tried."""
+
+
+@dataclass(eq=False, frozen=True, slots=True)
+class Need:
+    """A decision without which the fault is gone, or may be."""
+
+    decision: Decision
+    executed_without: Set[ast.stmt] = frozenset()
+    """The statements that run when it goes the other way."""
+    trial: Trial = Trial.DONE
+
+
+@dataclass(eq=False, frozen=True, slots=True)
+class _Rerun:
+    faults: frozenset[Hashable]
+    executed: Set[ast.stmt]
+    decided: frozenset[Hashable]
+
+
+class Neighbours:
+    def __init__(self, explorer: Explorer, diagnose: Callable[[Run], list[Diagnosis]]) -> None:
+        self._explorer, self._diagnose = explorer, diagnose
+        self._steps_left = 0
+        self._reruns: dict[Hashable, _Rerun] = {}
+
+    def needs(self, run: Run, diagnosis: Diagnosis, suspects: list[Decision]) -> Iterator[Need]:
+        """Turns the suspects in groups, and halves each group that ends the fault. It reruns only as it is read."""
+        self._steps_left = STEPS_FOR_RERUNS
+        presumed = [d for d in suspects if d.basis.is_presumed and (d.taken or d.basis is not Basis.TYPE)]
+        tests = [d for d in suspects if not d.basis.is_presumed]
+        near = [d for d in tests if is_in_the_story(d, diagnosis)]
+        far = [d for d in tests if d not in near]
+        reruns = count()
+        hidden_groups: list[list[Decision]] = []
+
+        def among(group: list[Decision], also_turned: list[Decision], so_far: Trial | None = None) -> Iterator[Need]:
+            if not group:
+                return
+            if next(reruns) >= _MOST_RERUNS or (self._steps_left < 0 and group not in (near, far, presumed)):
+                yield from (Need(decision, trial=so_far or Trial.GROUP_PASSES) for decision in group)
+                return
+            rerun = self._rerun(run, also_turned + group)
+            if diagnosis.identity in rerun.faults:
+                hidden = [d for d in group if d.key not in rerun.decided]
+                if diagnosis.cost is Cost.RAISES and len(hidden) < len(group):
+                    hidden_groups.append(hidden)
+                return
+            if len(group) == 1:
+                yield Need(group[0], rerun.executed)
+                return
+            first, second = group[: len(group) // 2], group[len(group) // 2 :]
+            has_passed = so_far is Trial.GROUP_PASSES or diagnosis.event.site.statement in rerun.executed
+            so_far = Trial.GROUP_PASSES if has_passed else Trial.GROUP_AVOIDS
+            halves = chain(among(second, also_turned, so_far), among(first, also_turned, so_far))
+            # If either half is enough for the fault, one is turned to find what it needs of the other.
+            yield from _or_else(halves, among(first, also_turned + second))
+
+        # Two turned tests can undo each other, so a few are first turned one by one.
+        singly = (need for one in reversed(tests) if len(tests) <= _MOST_TURNED_SINGLY for need in among([one], []))
+        grouped = among(tests, []) if len(tests) <= _MOST_IN_ONE_GROUP else chain(among(near, []), among(far, []))
+        # A turned test hides the tests inside its branch, and its other branch may have the same fault.
+        nested = (need for group in hidden_groups for need in among(group, []) if need.trial is Trial.DONE)
+        return chain(_or_else(singly, grouped), among(presumed, []), nested)
+
+    def _rerun(self, run: Run, turned: list[Decision]) -> _Rerun:
+        plan = run.machine.path.choices() | {decision.key: not decision.taken for decision in turned}
+        if any(decision.basis.is_presumed for decision in turned):
+            plan[ASSUMES_MORE] = False  # Another might take its place, and the fault would seem to need neither.
+        key = run.entry, frozenset(plan.items())
+        if key not in self._reruns:
+            other = self._explorer.run(run.entry, plan)
+            self._steps_left -= other.machine.steps
+            faults = frozenset(each.identity for each in self._diagnose(other))
+            self._reruns[key] = _Rerun(faults, other.machine.executed, frozenset(other.decisions))
+        return self._reruns[key]
+
+
+def is_in_the_story(decision: Decision, diagnosis: Diagnosis) -> bool:
+    """Whether it is made in one of the functions that the story's places are in."""
+    made_at = decision.site
+    return any(made_at.frame.function is site.frame.function and made_at.file is site.file for site in diagnosis.places)
+
+
+def _or_else(needs: Iterator[Need], fallback: Iterator[Need]) -> Iterator[Need]:
+    first = next(needs, None)
+    yield from fallback if first is None else chain([first], needs)

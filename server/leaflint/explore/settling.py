@@ -1,0 +1,109 @@
+"""Looks up what a run has presumed, once a finding rests on it: in the project's callers, and through jedi.
+
+Each function gives what is still presumed afterwards, or None if the presumption has turned out wrong.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from typing import Final
+
+from leaflint.explore import callers, uncalled, uncalled_evaluation, uncalled_modules
+from leaflint.explore.runs import Explorer, Run
+from leaflint.index import signs
+from leaflint.index.facts import Facts
+from leaflint.index.functions import Entry
+from leaflint.interpreter.evaluation.annotations import Parameter
+from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Ground, Presumption
+from leaflint.interpreter.state.paths import Basis, Decision
+from leaflint.model.events import Event, GradRead, LayerCall, Optimizer, Overwritten, Refused
+from leaflint.model.world import ON_A_GPU
+from leaflint.project.project import Project
+from leaflint.rules.diagnosis import Diagnosis
+from leaflint.rules.policy import Cost
+
+_REFUSED_WRITES: Final = frozenset({"view-write", "stale-view", "view-detach"})
+_REFUSED_FOR_ANY_GRAPH: Final = frozenset({"numpy", "non-leaf-copy", "non-leaf-optimized", "out-argument"})
+"""Code that does these to its argument is written for plain data, whatever else it looks like."""
+
+
+def settle_claims(project: Project, presumptions: Iterable[Presumption]) -> list[Presumption] | None:
+    """A known class confirms or ends each claim about the type of an expression."""
+    left = []
+    for presumption in presumptions:
+        claim = presumption.claim
+        classes = () if claim is None else _classes_of(project, claim.site)
+        if claim is None or not classes:
+            left.append(presumption)
+        elif claim.classes.isdisjoint(classes):
+            return None
+    return left
+
+
+def settle_decision(explorer: Explorer, run: Run, decision: Decision, diagnosis: Diagnosis) -> list[Presumption] | None:
+    if decision.basis is Basis.TYPE:
+        return _settle_library_result(explorer.project, run, decision.label)
+    if decision.basis is Basis.CALLER and not _callers_agree(explorer, run, decision.label):
+        return None
+    if decision.basis is Basis.ARGUMENT and not _argument_may_have_a_graph(explorer, run, decision, diagnosis):
+        return None
+    condition = "with no GPU" if decision.label == ON_A_GPU and not decision.taken else decision.label
+    return [Presumption(Ground.GUESSED if decision.basis is Basis.GUESS else Ground.USUAL, condition)]
+
+
+def _classes_of(project: Project, expression: Site) -> tuple[str, ...]:
+    span = expression.span
+    return project.classes_at(span.path, span.end_line, span.end_column - 1)
+
+
+def _settle_library_result(project: Project, run: Run, maker: str) -> list[Presumption] | None:
+    """What a library function gives is a trainable module if its type says so, or failing that, its use."""
+    ask = project.ask_types
+    if maker in run.world.asked_for_weights or (maker in run.world.held_by_modules and not ask("ancestry", maker)):
+        by_use = Presumption(Ground.USUAL, f"if what `{maker}` gives has parameters that require grad")
+        return [] if ask("is_module", maker) else [by_use]
+    return [] if ask("is_module", maker) and not ask("may_be_weightless", maker) else None
+
+
+def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
+    found = list(callers.callers_of(explorer, run.entry))
+    if not found and any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
+        return False  # Who passes an optimizer in may well use it too, and is out of sight.
+    if presumed == uncalled_evaluation.CALLER_RECORDS:
+        return uncalled_evaluation.callers_record(found)
+    if presumed == uncalled.CALLER_DOES_NOT_CLEAR:
+        return not any(map(signs.clears, found))
+    return not any(_uses_gradients(caller, run.entry) for caller in found)
+
+
+def _is_argument(optimizer: Optimizer, run: Run) -> bool:
+    return isinstance(optimizer.value, Parameter) and optimizer.value.function.node is run.entry.function
+
+
+def _uses_gradients(caller: Facts, entry: Entry) -> bool:
+    given = (node for call in caller.calls.get("step", ()) for argument in call.args for node in ast.walk(argument))
+    names = {node.id if isinstance(node, ast.Name) else getattr(node, "attr", None) for node in given}
+    is_closure = entry.function is not None and entry.function.name in names
+    return is_closure or bool(signs.steps(caller)) or "grad" in caller.attributes or "backward" in caller.calls
+
+
+def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision, diagnosis: Diagnosis) -> bool:
+    event, name = diagnosis.event, run.entry.function.name if run.entry.function else ""
+    if isinstance(event, GradRead) or (isinstance(event, Refused) and event.why in _REFUSED_FOR_ANY_GRAPH):
+        return False
+    if diagnosis.cost is Cost.FREEZES:
+        return False  # Which of its arguments are meant to learn is for the caller to say.
+    if decision.label == uncalled_modules.is_differentiated(name):
+        return _is_about_saving(event) and callers.may_be_given_a_graph(explorer, name)
+    layers = run.trace.of(LayerCall)
+    comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time
+    return not (comes_before_the_layers and callers.is_given_data(explorer, run.entry))
+
+
+def _is_about_saving(event: Event) -> bool:
+    """Such a fault is rare in code that is only ever given plain data, since it needs ops that save for backward."""
+    return isinstance(event, Overwritten) or (
+        isinstance(event, Refused) and event.why in (*_REFUSED_WRITES, "inference-saved")
+    )
