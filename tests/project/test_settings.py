@@ -62,3 +62,23 @@ def test_mistakes_are_named(tmp_path, line, message):
     write_tree(tmp_path, {"pyproject.toml": f"[tool.leaflint]\n{line}\n"})
     with pytest.raises(SettingsError, match=f"pyproject.toml: .*{message}"):
         Project(tmp_path).settings_for(tmp_path / "a.py")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("# disable\nselect = []\ndisable = [] #!", "nearest valid one is `ignore`"),
+        ("select = [\n'no-graph',\n'no-grap', #!\n]", "`no-grap`"),
+        ("ignore = ['no-graph']\n[tool.leaflint.severity]\nno-graph = 'warn' #!", "`warning`"),
+        ("[tool.leaflint.per-file-ignores]\n'a.py' = []\n'b.py' = 'no-graph' #!", "list of strings"),
+        ("select = []\nexclude = ['!'] #!", "pattern"),
+        ("select = []\nignore = = [] #!", "Invalid"),
+    ],
+)
+def test_a_mistake_has_its_line(tmp_path, table, message):
+    others = "[project]\ndependencies = ['leaflint']\n[tool.other]\ndisable = []\nexclude = []"
+    text = f"{others}\n[tool.leaflint]\n{table}\n"
+    write_tree(tmp_path, {"pyproject.toml": text})
+    with pytest.raises(SettingsError, match=message) as raised:
+        Project(tmp_path).settings_for(tmp_path / "a.py")
+    assert text.split("\n")[raised.value.line - 1].endswith("#!")

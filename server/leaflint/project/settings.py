@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,17 +13,28 @@ from leaflint.project.codes import CODES, unknown_name
 from leaflint.project.patterns import Patterns
 from leaflint.source.decoding import decode
 from leaflint.source.errors import SourceError
+from leaflint.source.statements import without_comment
 from leaflint.source.storage import read_bytes
 
 FILE_NAME = "pyproject.toml"
 _KEYS = ("select", "ignore", "severity", "exclude", "per-file-ignores")
 _SEVERITIES = ("error", "warning", "hint")
+_KEYS_OF_OTHER_TOOLS = {"disable": "ignore", "disabled": "ignore", "skip": "ignore", "enable": "select"}
+_LINE_IN_TOML_ERROR = re.compile(r"\(at line (\d+), column \d+\)")
 
 
 class SettingsError(SourceError):
     """The settings are not valid. The message names their file."""
 
     path: Path
+    line: int
+
+
+class _Mistake(ValueError):
+    def __init__(self, message: str, *words: str) -> None:
+        """`words` are the keys and the value that lead to the mistake."""
+        super().__init__(message)
+        self.words = words
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +56,7 @@ class Settings:
 
 def read_settings(path: Path) -> Settings | None:
     """The settings in a `pyproject.toml`, or None if it has no table for leaflint."""
+    text = ""
     try:
         data = read_bytes(path)
         # Another tool's broken file is no concern of ours. UTF-16 spells the name with NULs in between.
@@ -51,62 +64,81 @@ def read_settings(path: Path) -> Settings | None:
             return None
         import tomllib
 
-        tool = tomllib.loads(decode(data).text).get("tool")
+        text = decode(data).text
+        tool = tomllib.loads(text).get("tool")
         table = tool.get("leaflint") if isinstance(tool, dict) else None
         return None if table is None else _settings_from(_table(table, "tool.leaflint"), path.parent)
     except (SourceError, ValueError) as error:
         mistake = SettingsError(f"{path}: {error}")
-        mistake.path = path
+        mistake.path, mistake.line = path, _line_of(error, text)
         raise mistake from error
 
 
-def valid_codes(codes: Iterable[str], where: str) -> frozenset[str]:
+def _line_of(error: Exception, text: str) -> int:
+    """tomllib keeps no places, so the words of a mistake are looked for in turn, each after the one before."""
+    if not isinstance(error, _Mistake):
+        place = _LINE_IN_TOML_ERROR.search(str(error))
+        return int(place[1]) if place else 1
+    code = "\n".join(map(without_comment, text.split("\n")))
+    table = re.search(r"tool\W+leaflint|^leaflint\s*[.=]", code, re.MULTILINE)
+    at = table.start() if table else 0
+    for word in error.words:
+        if found := re.compile(rf"(?<![\w-]){re.escape(word)}(?![\w-])").search(code, at):
+            at = found.start()
+    return code.count("\n", 0, at) + 1
+
+
+def valid_codes(codes: Iterable[str], where: str, *keys: str) -> frozenset[str]:
     for code in codes:
         if code not in CODES:
-            raise ValueError(f"{where}: {unknown_name('code', code, CODES)}")
+            raise _Mistake(f"{where}: {unknown_name('code', code, CODES)}", *keys, code)
     return frozenset(codes)
 
 
 def _settings_from(table: dict[str, Any], folder: Path) -> Settings:
     for key in table:
         if key not in _KEYS:
-            raise ValueError(f"[tool.leaflint]: {unknown_name('key', key, _KEYS)}")
+            meant = [_KEYS_OF_OTHER_TOOLS[key]] if key in _KEYS_OF_OTHER_TOOLS else _KEYS
+            raise _Mistake(f"[tool.leaflint]: {unknown_name('key', key, meant)}", key)
     severity = _table(table.get("severity", {}), "severity")
-    valid_codes(severity, "`severity`")
+    valid_codes(severity, "`severity`", "severity")
     for code, level in severity.items():
         if level not in _SEVERITIES:
-            raise ValueError(f"`severity.{code}`: {unknown_name('severity', str(level), _SEVERITIES)}")
+            raise _Mistake(f"`severity.{code}`: {unknown_name('severity', str(level), _SEVERITIES)}", "severity", code)
     exclude = _strings(table.get("exclude", []), "exclude")
     per_file = _table(table.get("per-file-ignores", {}), "per-file-ignores")
     return Settings(
         select=_codes(table["select"], "select") if "select" in table else CODES,
         ignore=_codes(table.get("ignore", []), "ignore"),
         severity=severity,
-        exclude=_patterns(folder, exclude) if exclude else None,
+        exclude=_patterns(folder, exclude, "exclude") if exclude else None,
         per_file_ignores=tuple(
-            (_patterns(folder, [pattern]), _codes(codes, f"per-file-ignores.{pattern}"))
+            (_patterns(folder, [pattern], "per-file-ignores"), _codes(codes, "per-file-ignores", pattern))
             for pattern, codes in per_file.items()
         ),
     )
 
 
-def _patterns(folder: Path, patterns: list[str]) -> Patterns:
-    return Patterns(folder, [pattern[1:] if pattern.startswith("./") else pattern for pattern in patterns])
+def _patterns(folder: Path, patterns: list[str], key: str) -> Patterns:
+    try:
+        return Patterns(folder, [pattern[1:] if pattern.startswith("./") else pattern for pattern in patterns])
+    except ValueError as error:
+        raise _Mistake(str(error), key) from error
 
 
-def _codes(value: object, key: str) -> frozenset[str]:
-    return valid_codes(_strings(value, key), f"`{key}`")
+def _codes(value: object, *keys: str) -> frozenset[str]:
+    return valid_codes(_strings(value, *keys), f"`{'.'.join(keys)}`", *keys)
 
 
-def _strings(value: object, key: str) -> list[str]:
+def _strings(value: object, *keys: str) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise ValueError(f"`{key}` must be a list of strings")
+        raise _Mistake(f"`{'.'.join(keys)}` must be a list of strings", *keys)
     return value
 
 
 def _table(value: object, key: str) -> dict[str, Any]:
     if not isinstance(value, dict):
-        raise ValueError(f"`{key}` must be a table")
+        raise _Mistake(f"`{key}` must be a table", key)
     return value
 
 
