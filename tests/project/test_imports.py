@@ -110,3 +110,24 @@ def test_importers_are_the_scripts_that_reach_a_file(tmp_path):
     assert importers() == ["loop.py", "train.py", "explore.ipynb"]
     project.set_overlay(tmp_path / "train.py", "")
     assert importers() == ["loop.py", "explore.ipynb"]
+
+
+@pytest.mark.parametrize(
+    ("first_line", "is_found"),
+    [
+        ("# from .helpers import clear", True),
+        ('"""Use it so:\n\nfrom app import train\n"""', True),
+        ("print('import app')", True),
+        ("from .helpers import clear", False),
+        ("import os; import app.helpers", False),
+        ("import os, \\\n    app", False),
+    ],
+)
+def test_only_code_makes_a_file_a_member_of_its_package(tmp_path, first_line, is_found):
+    write_tree(tmp_path, {"app/__init__.py": "", "app/helpers.py": "", "app/train.py": f"{first_line}\nimport helpers"})
+    assert (Project(tmp_path).resolve(tmp_path / "app/train.py", "helpers") is not None) == is_found
+
+
+def test_an_import_in_a_docstring_makes_no_importer(tmp_path):
+    write_tree(tmp_path, {"net.py": "", "train.py": "import net", "about.py": '"""\nimport train\n"""'})
+    assert Project(tmp_path).importers_of(tmp_path / "net.py") == [tmp_path / "train.py"]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leaflint.project.discovery import find_files
+from leaflint.project.import_lines import has_main_block, imported_names
 from leaflint.source.errors import SourceError
 from leaflint.source.file import SourceFile
 from leaflint.source.storage import read_source
@@ -19,17 +18,16 @@ if TYPE_CHECKING:
 
 # A workspace may be a whole home folder.
 _MOST_FILES = 10_000
-# Read from the text, since parsing a whole project takes too long. A false match only costs a needless check.
-_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*\)|(?:\\\n|[^\n#;])*)", re.M)
-_NAME = re.compile(r"(?:^|[(,])[\s\\]*([\w.]+)")
-_MAIN_GUARD = re.compile(r"^if\b.*__main__", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
 class _Imports:
     modules: frozenset[tuple[str, int]]
-    """Each name that may be a module, with its level."""
     has_main: bool
+
+    @classmethod
+    def of(cls, file: SourceFile) -> _Imports:
+        return cls(frozenset(imported_names(file)), has_main_block(file))
 
 
 class ImportIndex:
@@ -48,7 +46,7 @@ class ImportIndex:
         if (files := self._files) is None:
             found = find_files(project.root, project.settings_for, on_error=lambda *_: None)
             files = self._files = list(islice(found, _MOST_FILES))
-        imports = {file: _imports_of(unsaved[file]) if file in unsaved else self._saved(file) for file in files}
+        imports = {file: _Imports.of(unsaved[file]) if file in unsaved else self._saved(file) for file in files}
         importers = self._importers(imports, project)
         reached, seen = [path], {path}
         for file in reached:
@@ -75,28 +73,8 @@ class ImportIndex:
         imports = self._imports.get(path)
         if imports is None:
             try:
-                imports = _imports_of(read_source(path))
+                imports = _Imports.of(read_source(path))
             except SourceError:
                 imports = _Imports(frozenset(), has_main=False)
             self._imports[path] = imports
         return imports
-
-
-def _import_lines(text: str) -> Iterator[tuple[str, ...]]:
-    """Trying the pattern at every place in the text takes ten times as long."""
-    end = 0
-    while (word := text.find("import", end)) >= 0:
-        found = _IMPORT.match(text, text.rfind("\n", 0, word) + 1)
-        if found:
-            yield found.groups("")
-        end = text.find("\n", found.end() if found else word) + 1 or len(text)
-
-
-def _imports_of(file: SourceFile) -> _Imports:
-    text = "\n".join(part for _, part in file.parts)
-    modules = set()
-    for dots, package, names in _import_lines(text):
-        modules.add((package, len(dots)))
-        for name in _NAME.findall(re.sub(r"#.*", "", names)):
-            modules.add((f"{package}.{name}" if package else name, len(dots)))
-    return _Imports(frozenset(modules), "__main__" in text and _MAIN_GUARD.search(text) is not None)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from leaflint.project.added_folders import added_folders
+from leaflint.project.import_lines import imported_names
 from leaflint.source.file import SourceFile
 
 # Projects often have a folder or file of such a name that is not the library.
@@ -149,8 +149,8 @@ class Resolver:
         """Whether a file is written to be imported with its package, and so cannot see its siblings by bare name."""
         if importer.name == _INIT:
             return True
-        top = re.escape(package)
-        return re.search(rf"(?:from +\.[\w.]* +import|(?:from|import) +{top}\b)", self._load(importer).text) is not None
+        names = imported_names(self._load(importer))
+        return any(level or name.partition(".")[0] == package for name, level in names)
 
     def _is_marked(self, folder: Path) -> bool:
         listing = self._list(folder)

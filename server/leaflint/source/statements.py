@@ -74,6 +74,19 @@ def _marked(token: re.Match[str]) -> str:
     return "" if text[0] == "#" else text.replace("\n", "\0\n\0")
 
 
+def places_in_code(text: str, word: str) -> Iterator[int]:
+    """Where a word stands outside strings and comments. The text is scanned no further than is asked for."""
+    prose = _STRING_OR_COMMENT.finditer(text)
+    start = end = 0
+    place = -1
+    while (place := text.find(word, place + 1)) >= 0:
+        while end <= place:
+            token = next(prose, None)
+            start, end = token.span() if token else (len(text), len(text))
+        if place < start:
+            yield place
+
+
 def without_comment(line: str) -> str:
     comment = next(comments(line), None)
     return (line[: comment.start()] if comment else line).strip()
