@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Final
 
 from leaflint.cli.formats import Places, render
 from leaflint.cli.options import Options, parse_options
-from leaflint.cli.outcome import Outcome, crashed, distinct_findings, distinct_sites
+from leaflint.cli.outcome import Outcome, crashed, distinct_findings, distinct_sites, unanswered_questions
 from leaflint.cli.paths import files_of
 from leaflint.cli.runner import Fixes, Job, check_files, tune_collector
 from leaflint.cli.terminal import Painter, complain, counted
@@ -23,7 +23,15 @@ from leaflint.project.project import absolute
 from leaflint.project.settings import SettingsError
 from leaflint.rules.finding import Finding, Safety, Severity
 from leaflint.source.errors import SourceError
-from leaflint.source.storage import read_bytes, save, source_from_bytes, updated_bytes
+from leaflint.source.storage import (
+    Stamp,
+    read_bytes,
+    remove_leftovers,
+    save,
+    source_from_bytes,
+    stamp_of,
+    updated_bytes,
+)
 
 if TYPE_CHECKING:
     from leaflint.fixer import Fixer
@@ -113,13 +121,16 @@ class _Check:
         """Fixes or silences what it can, and returns what is then true of the files."""
         from leaflint.fixer import Fixer
 
+        stamps = {path: stamp_of(path) for path in paths}
         outcomes = self._check(paths, replace(self._job, fixes="none" if self._options.add_ignores else "unverified"))
+        if not (self._options.diff or self._options.reads_stdin):
+            remove_leftovers({*paths}.union(*(outcome.files for outcome in outcomes)))
         fixer = Fixer(self._project, unsafe=self._options.unsafe_fixes)
         if self._options.add_ignores:
             fixer.ignore(self._to_silence(outcomes))
         else:
             self._fix(fixer, outcomes)
-        delivered = self._deliver(fixer)
+        delivered = self._deliver(fixer, stamps)
         if delivered == len(fixer.changes):
             what = counted(fixer.count, "ignore" if self._options.add_ignores else "fix")
             complain(f"{'would apply' if self._options.diff else 'applied'} {what} in {counted(delivered, 'file')}")
@@ -153,7 +164,7 @@ class _Check:
                 }
             entries = [outcome for outcome in outcomes if outcome.path in changed_elsewhere]
 
-    def _deliver(self, fixer: Fixer) -> int:
+    def _deliver(self, fixer: Fixer, stamps: dict[Path, Stamp]) -> int:
         """Writes or shows the changed files, and says how many it could."""
         from leaflint.cli.diff import print_diff
 
@@ -163,15 +174,15 @@ class _Check:
             try:
                 if options.diff:
                     data = self._stdin if is_stdin else read_bytes(path)
-                    print_diff(self._places.name(path), data, updated_bytes(data, after))
+                    print_diff(self._places.name(path), data, updated_bytes(data, before, after))
                 elif is_stdin:
-                    stdout = updated_bytes(self._stdin, after)
+                    stdout = updated_bytes(self._stdin, before, after)
                     self._project.set_file(after)
                 elif options.reads_stdin:
                     raise SourceError("is not the file on stdin, so it was left as it is")
                 else:
                     self._project.invalidate(path)
-                    twins = save(before, after)
+                    twins = save(before, after, stamps.get(path))
                     also = f", and its {counted(twins, 'other hard link')}" if twins else ""
                     complain(f"changed {self._places.name(path)}{also}")
                 delivered += 1
@@ -187,6 +198,8 @@ class _Check:
             for note in outcome.notes:
                 if self._options.verbose or (INTERNAL_ERROR in note and not outcome.problem):
                     complain(f"{self._places.name(outcome.path)}: {note}")
+        for unanswered in unanswered_questions(outcomes):
+            complain(unanswered)
         if self._options.verbose:
             lines, seconds = sum(outcome.lines for outcome in checked), time.perf_counter() - self._started
             complain(f"environment: {self._job.python or sys.prefix}")

@@ -23,6 +23,8 @@ class Outcome:
     problem: str = ""
     """Why the file could not be checked."""
     sites: list[TrainingSite] = field(default_factory=list)
+    unanswered: list[str] = field(default_factory=list)
+    """The look-ups of types that failed or timed out, for lack of which a finding may be missing."""
 
 
 def crashed(path: Path, error: Exception) -> Outcome:
@@ -49,3 +51,8 @@ def distinct_findings(outcomes: Sequence[Outcome]) -> list[Finding]:
 
 def distinct_sites(outcomes: Sequence[Outcome]) -> list[TrainingSite]:
     return best_sites(site for outcome in outcomes for site in outcome.sites)
+
+
+def unanswered_questions(outcomes: Sequence[Outcome]) -> list[str]:
+    problems = dict.fromkeys(problem for outcome in outcomes for problem in outcome.unanswered)
+    return [f"{problem}; a finding that needs it may be missing" for problem in problems]

@@ -107,10 +107,10 @@ def check_file(
         return Outcome(path, problem=str(error))
     except Exception as error:
         return crashed(path, error)
-    notes = [*report.skipped, *project.types.problems]
-    outcome = Outcome(path, findings, notes, report.files, file.text.count("\n"), sites=report.coverage)
+    notes, unanswered, lines = report.skipped, list(project.types.problems), file.text.count("\n")
+    outcome = Outcome(path, findings, notes, report.files, lines, sites=report.coverage, unanswered=unanswered)
     # What went wrong this time, such as a lack of memory, may go well the next.
-    if disk and not project.types.problems and not any(INTERNAL_ERROR in note for note in notes):
+    if disk and not unanswered and not any(INTERNAL_ERROR in note for note in notes):
         disk.keep(path, outcome, footprint)
     project.types.problems.clear()
     return outcome

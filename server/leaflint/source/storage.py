@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from leaflint.source.decoding import decode
@@ -16,6 +18,11 @@ MEGABYTE = 1_000_000
 CODE_LIMIT = 2 * MEGABYTE
 # Most of a large notebook is its outputs.
 NOTEBOOK_LIMIT = 200 * MEGABYTE
+_TEMPORARY_PREFIX, _TEMPORARY_SUFFIX = ".leaflint-", ".tmp"
+_CHANGED_MEANWHILE = "changed while it was being checked, so it was left as it is"
+
+Stamp = tuple[int, int, int] | None
+"""Differs once a file has been saved again. None if there is no such file."""
 
 
 def read_source(path: Path) -> SourceFile:
@@ -44,29 +51,52 @@ def within_limit(file: SourceFile) -> SourceFile:
     return file
 
 
-def updated_bytes(data: bytes, file: SourceFile) -> bytes:
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def updated_bytes(data: bytes, before: SourceFile, after: SourceFile) -> bytes:
     """The bytes of a file after edits, given those before: same encoding, and a notebook's outputs kept."""
+    if not _holds(data, before):
+        raise SourceError(_CHANGED_MEANWHILE)
     decoded = decode(data)
     if decoded.encode(decoded.text) != data:
         raise SourceError(f"saving it as {decoded.encoding} would change other bytes; convert it to UTF-8")
-    return decoded.encode(write_notebook(decoded.text, file.notebook) if file.notebook else file.text)
+    return decoded.encode(write_notebook(decoded.text, after.notebook) if after.notebook else after.text)
 
 
-def save(before: SourceFile, after: SourceFile) -> int:
-    """Replaces a file, unless it holds other text by now. Gives the number of its other hard links."""
+def _holds(data: bytes, file: SourceFile) -> bool:
+    """A notebook's code must also lie in the same cells, since it is written back by their numbers."""
+    now = source_from_bytes(file.path, data)
+    if now.notebook and file.notebook:
+        return (now.notebook.cells, now.notebook.numbers) == (file.notebook.cells, file.notebook.numbers)
+    return now.text == file.text
+
+
+def save(before: SourceFile, after: SourceFile, checked: Stamp = None) -> int:
+    """Replaces a file, unless it was saved since it was read or `checked`. Gives the number of its other hard links."""
+    checked = checked or stamp_of(before.path)
     data = read_bytes(before.path)
-    # It may have been saved already, through another hard link.
-    if source_from_bytes(before.path, data).text not in (before.text, after.text):
-        raise SourceError("changed while it was being checked, so it was left as it is")
+    # It may have been saved already, through another link.
+    is_saved = _holds(data, after)
+    new = data if is_saved else updated_bytes(data, before, after)
     target = before.path.resolve()
     try:
         status = target.stat()
         if not status.st_mode & 0o222 or not os.access(target, os.W_OK):
             raise SourceError("is read-only, so it was left as it is")
+        if is_saved:
+            return status.st_nlink - 1
+        if stamp_of(target) != checked:
+            raise SourceError(_CHANGED_MEANWHILE)
         if status.st_nlink > 1:
-            _overwrite(target, data, updated_bytes(data, after))
+            _overwrite(target, data, new)
         else:
-            write_atomically(target, updated_bytes(data, after), like=status)
+            write_atomically(target, new, like=status)
     except OSError as error:
         raise SourceError(f"cannot be written: {error.strerror}") from error
     return status.st_nlink - 1
@@ -90,7 +120,7 @@ def _overwrite(path: Path, old: bytes, new: bytes) -> None:
 def write_atomically(path: Path, data: bytes, *, like: os.stat_result | None = None) -> None:
     import tempfile  # slow to import, and most runs write nothing
 
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".leaflint-", suffix=".tmp")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=_TEMPORARY_PREFIX, suffix=_TEMPORARY_SUFFIX)
     try:
         with os.fdopen(descriptor, "wb") as stream:
             stream.write(data)
@@ -100,8 +130,16 @@ def write_atomically(path: Path, data: bytes, *, like: os.stat_result | None = N
             _copy_ownership(name, like)
         os.replace(name, path)
     except BaseException:
-        os.unlink(name)
+        Path(name).unlink(missing_ok=True)
         raise
+
+
+def remove_leftovers(beside: Iterable[Path]) -> None:
+    """Removes the temporary files that a killed `write_atomically` left in the folders of these files."""
+    for folder in {os.path.dirname(os.path.realpath(path)) for path in beside}:
+        with suppress(OSError):
+            for leftover in Path(folder).glob(f"{_TEMPORARY_PREFIX}{'?' * 8}{_TEMPORARY_SUFFIX}"):
+                leftover.unlink()
 
 
 def _copy_ownership(name: str, like: os.stat_result) -> None:

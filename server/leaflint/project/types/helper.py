@@ -41,7 +41,7 @@ class Helper:
             reply = json.loads(self._exchange(json.dumps([self._import_path, question]).encode() + b"\n"))
         except (OSError, ValueError):
             self.stop()
-            return Answer(problem=f"its process failed, or took over {_PATIENCE_IN_SECONDS} seconds")
+            return Answer(problem=f"the look-up timed out after {_PATIENCE_IN_SECONDS} seconds, or its process failed")
         return Answer(tuple(reply["ancestry"]), tuple(reply["files"]), reply["problem"])
 
     def stop(self) -> None:

@@ -33,12 +33,13 @@ class Types:
     def __init__(self, root: Path, python: Path | None, *, cache: bool) -> None:
         self._root, self._python, self._cache = root, python, cache
         self._answers: dict[str, Ancestry] = {}
+        self._failures: dict[str, str] = {}
         self._asking = threading.Lock()
         self._queueing = threading.Lock()
         self._waiting: list[Question] = []
         self._on_answer: Callable[[], None] | None = None
         self.problems: list[str] = []
-        """Why questions went unanswered, for a verbose report or a log."""
+        """Why questions went unanswered, for a report or a log."""
 
     def answer_in_background(self, on_answer: Callable[[], None]) -> None:
         """From now on `ancestry` never waits: it gives () for a new question, which another thread then answers.
@@ -98,6 +99,8 @@ class Types:
         key = str(question)
         if key not in self._answers and (stored := self._store.read(key)) is not None:
             self._answers[key] = stored
+        if key in self._failures and self._on_answer is None:
+            self.problems.append(self._failures[key])  # Whoever asks again must not keep its conclusion either.
         if key in self._answers:
             return self._answers[key]
         if self._on_answer is None:
@@ -111,7 +114,8 @@ class Types:
             if key not in self._answers:
                 answer = self._helper.ask(question)
                 if answer.problem:
-                    self.problems.append(f"jedi gave no type for `{key}`: {answer.problem}")
+                    self._failures[key] = f"jedi gave no type for `{key}`: {answer.problem}"
+                    self.problems.append(self._failures[key])
                 else:
                     self._store.write(key, answer.ancestry, answer.files)
                 self._answers[key] = answer.ancestry
