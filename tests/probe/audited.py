@@ -35,3 +35,24 @@ def audit(source, folder, **variables):
 
 def codes(outcome):
     return re.findall(r"^leaflint: ([\w-]+): ", outcome.stories, re.MULTILINE)
+
+
+def on_two_ranks(body, seconds=30):
+    """A program that runs these lines in two processes, in which `rank` is set. A collective waits so many seconds."""
+    return _TWO_RANKS.format(seconds=seconds, body=textwrap.indent(textwrap.dedent(body), "    "))
+
+
+_TWO_RANKS = """
+import datetime, multiprocessing, os, time, torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel as DDP
+def work(rank):
+    patience = datetime.timedelta(seconds={seconds})
+    dist.init_process_group("gloo", init_method=f"file://{{meeting}}", rank=rank, world_size=2, timeout=patience)
+{body}
+os.environ["GLOO_SOCKET_IFNAME"], meeting = "lo", f"{{__file__}}.{{os.getpid()}}"
+processes = [multiprocessing.get_context("fork").Process(target=work, args=(rank,)) for rank in range(2)]
+for process in processes:
+    process.start()
+for process in processes:
+    process.join()
+"""

@@ -29,8 +29,8 @@ def pass_on(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Makes a call of the program's, from a frame of the probe."""
     __tracebackhide__ = True
     filters: Any = warnings.filters
-    filters.insert(0, LET_THROUGH)
     try:
+        filters.insert(0, LET_THROUGH)
         return function(*args, **kwargs)
     finally:
         if LET_THROUGH in filters:

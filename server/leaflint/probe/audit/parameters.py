@@ -86,7 +86,10 @@ class ParameterNote:
 
     def _stamp_of(self, tensor: Tensor) -> tuple[int, int, int] | None:
         gradient = tensor.grad
-        return None if gradient is None else (id(gradient), gradient._version, self.trace.given)
+        if gradient is None:
+            return None
+        trace = journal.trace(gradient)
+        return id(gradient), gradient._version + (trace.unversioned if trace else 0), self.trace.given
 
     def is_touched(self, tensor: Tensor) -> bool:
         """Whether `.grad` was written or replaced since this was last asked."""
@@ -127,12 +130,11 @@ class Roster:
 
     def enrol(self, leaves: Iterable[Tensor]) -> None:
         """A graph does not show the parameters inside a reentrant checkpoint, so all modules are asked as well."""
-        for tensor in leaves:
-            self.of(tensor)
-        for module in live_modules():
-            for tensor in vars(module)["_parameters"].values():
-                if tensor is not None and tensor.requires_grad and tensor.is_leaf:
-                    self.of(tensor)
+        held = (tensor for module in live_modules() for tensor in vars(module)["_parameters"].values())
+        for tensor in (*leaves, *held):
+            is_new = tensor is not None and journal.trace(tensor) not in self._parameters
+            if is_new and tensor.requires_grad and tensor.is_leaf:
+                self.of(tensor).is_touched(tensor)  # A gradient from before the audit is not this backward's.
 
     def alive(self) -> list[tuple[ParameterNote, Tensor]]:
         pairs = [(parameter, trace.alive()) for trace, parameter in self._parameters.items()]

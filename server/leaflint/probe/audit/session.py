@@ -49,7 +49,8 @@ class Session:
         self._limit, self._rests, self._stop = limit, rests, stop
         self._stepped: set[int] = set()
         self._spent_sites: set[Site] = set()
-        self._idle_passes = self._scanned = self._long_graphs = 0
+        self._idle_passes = self._long_graphs = 0
+        self._scanned = journal.serial
         self._phases: Counter[Site] = Counter()
         self._pass: Pass | None = None
         self._step: Step | None = None

@@ -41,13 +41,15 @@ def readable(tensor: Tensor) -> Tensor | None:
 
 
 def local_part(tensor: Tensor) -> Tensor:
-    """Any operation on a DTensor itself may start a collective, and does not move the version of its values."""
-    return tensor if type(tensor) in _PLAIN else vars(tensor).get("_local_tensor", tensor)
+    """Any operation on a DTensor itself may start a collective."""
+    return tensor if type(tensor) in _PLAIN else getattr(tensor, "_local_tensor", tensor)
 
 
 def _moments_obstacle() -> str | None:
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         return "a CUDA graph was being captured"
+    if torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode():
+        return "the program forbids waiting for the GPU"
     # Such a mode would take the probe's operations for the program's, and count, trace or refuse them.
     if torch._C._len_torch_dispatch_stack():
         return "a dispatch mode was active"

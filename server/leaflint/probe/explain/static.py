@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..guard import is_interruption
 from ..sites import OWNERS, Owner, Place
 from .story import CALLED_FROM, Step, Story, Weight
 
@@ -75,6 +76,8 @@ def _ask(python: str, question: str) -> list[dict[str, Any]]:
                 check=True,
             )
         labels: list[dict[str, Any]] = json.loads(done.stdout)
-    except (OSError, ValueError, subprocess.SubprocessError):
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        if is_interruption(error):
+            raise
         return []
     return labels

@@ -37,7 +37,10 @@ def install() -> None:
     if hasattr(torch.utils, "swap_tensors"):
         torch.utils.swap_tensors = _forgetting_first(torch.utils.swap_tensors)
     for name in ("trace", "trace_module", "_get_trace_graph"):
+        # The tracer names its values after the variables of whichever frame calls into torch.
         setattr(torch.jit, name, _unrecorded(getattr(torch.jit, name)))
+    after_import("torch.utils._device", _make_way_for_default_device)
+    after_import("torch.distributed.fsdp._fully_shard._fsdp_param", _follow_shards)
 
     modules.install()
     watch(torch.inference_mode, "__enter__", after=_note_inference_mode)
@@ -80,15 +83,32 @@ def _keeping_fast_path(forward: Any) -> Any:
     return functools.update_wrapper(disguised, forward)
 
 
-def _unrecorded(trace: Callable[..., Any]) -> Any:
-    """The tracer names its values after the variables of whichever frame calls into torch."""
-
-    @functools.wraps(trace)
+def _unrecorded(function: Callable[..., Any]) -> Any:
+    @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if is_compiling():
+            return function(*args, **kwargs)
         with Aside():
-            return pass_on(trace, args, kwargs)
+            return pass_on(function, args, kwargs)
 
     return wrapper
+
+
+def _make_way_for_default_device(devices: Any) -> None:
+    """`set_default_device` rebuilds the stack of modes, and expects to find its own at the bottom."""
+    for name in ("__enter__", "__exit__"):
+        setattr(devices.DeviceContext, name, _unrecorded(getattr(devices.DeviceContext, name)))
+
+
+def _follow_shards(sharding: Any) -> None:
+    """FSDP2 computes with a gathered copy of each parameter, and hands its gradient on to the shard."""
+
+    def note(call: Call) -> None:
+        if journal.recording:
+            shard, whole = call.args[0].sharded_param, call.args[0]._unsharded_param
+            journal.add_alias(whole, journal.trace(shard) or recorder.first_sight(shard, ()))
+
+    watch(sharding.FSDPParam, "init_unsharded_param", after=note)
 
 
 def _forgetting_first(swap: Callable[..., Any]) -> Any:

@@ -68,10 +68,12 @@ class Write(NamedTuple):
 class Trace:
     """What happened to one tensor."""
 
-    __slots__ = ("cleared", "flagged", "given", "latest", "made", "tensor", "writes")
+    __slots__ = ("alias", "cleared", "flagged", "given", "latest", "made", "tensor", "unversioned", "writes")
 
     def __init__(self, tensor: weakref.ref[Any], made: Operation, writes: list[Write]) -> None:
         self.tensor: weakref.ref[Any] | None = tensor
+        self.alias: weakref.ref[Any] | None = None
+        """Another tensor that stands for it."""
         self.made = made
         self.latest = made
         """What last gave it a value or a history."""
@@ -83,6 +85,8 @@ class Trace:
         """Where `.grad` was last set to None."""
         self.given = 0
         """How often a tensor was assigned to `.grad`."""
+        self.unversioned = 0
+        """How often it was written as one of a list, which moves no version of a DTensor, or in a dispatch mode."""
 
     def alive(self) -> Any:
         tensor = self.tensor() if self.tensor is not None else None
@@ -183,6 +187,12 @@ class Journal:
         # The callback is no Python function, in which a KeyboardInterrupt would be lost.
         trace = self.traces[key] = Trace(weakref.ref(tensor, partial(self.traces.pop, key)), made, writes)
         return trace
+
+    def add_alias(self, tensor: object, trace: Trace) -> None:
+        """From now on, what happens to this tensor is noted as happening to another."""
+        key = id(tensor)
+        self.traces[key] = trace
+        trace.alias = weakref.ref(tensor, partial(self.traces.pop, key))
 
     def forget(self, tensor: object) -> None:
         trace = self.traces.pop(id(tensor), None)

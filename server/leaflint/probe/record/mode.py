@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import chain, repeat, starmap
 from sys import _getframe
+from types import FrameType
 from typing import Any
 
 import torch
-from torch._C import DisableTorchFunction, _len_torch_function_stack
-from torch.overrides import TorchFunctionMode, _pop_mode, _push_mode
+from torch._C import (
+    DisableTorchFunction,
+    _get_function_stack_at,
+    _len_torch_function_stack,
+    _pop_torch_function_stack,
+    _push_on_torch_function_stack,
+)
+from torch.overrides import TorchFunctionMode
 
-from ..guard import harmless, report_fault
+from ..guard import drop_fault, harmless
 from ..quiet import pass_on
 from ..sites import OWNERS, Owner
 from . import recorder
@@ -48,7 +56,7 @@ class RecordingMode(TorchFunctionMode):
         if name == "__get__":
             name = getattr(func.__self__, "__name__", "?")
             # torch reads `.grad` of every parameter at every step, and only the program's reads are of interest.
-            if name not in _TENSOR_ATTRIBUTES or (name == "grad" and OWNERS[_getframe(1).f_code.co_filename] is _TORCH):
+            if name not in _TENSOR_ATTRIBUTES or (name == "grad" and OWNERS[_caller(1).f_code.co_filename] is _TORCH):
                 return pass_on(func, args, kwargs)
             name = "." + name
         elif name == "__set__":
@@ -61,9 +69,9 @@ class RecordingMode(TorchFunctionMode):
         if name not in (".grad", "grad=", "_set_grad_enabled"):
             try:
                 with DisableTorchFunction():
-                    begun = recorder.begin(name, args, kwargs, _getframe(1))
+                    begun = recorder.begin(name, args, kwargs, _caller(1))
             except Exception as fault:
-                report_fault(fault)
+                drop_fault(fault)
         is_pass = name in ("backward", "grad") and begun is not None
         if is_pass:
             _tell(before_pass, begun, args, kwargs)
@@ -79,10 +87,18 @@ class RecordingMode(TorchFunctionMode):
                 else:
                     recorder.finish(*begun, result)
         except Exception as fault:
-            report_fault(fault)
+            drop_fault(fault)
         if is_pass:
             _tell(after_pass, result)
         return result
+
+
+def _caller(depth: int) -> FrameType:
+    """As `_getframe`, but past the modes above this one, such as the default device's."""
+    frame = _getframe(depth + 1)
+    while frame.f_code.co_name == "__torch_function__" and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
 
 
 def _tell(listeners: list[Callable[..., None]], *details: Any) -> None:
@@ -92,7 +108,7 @@ def _tell(listeners: list[Callable[..., None]], *details: Any) -> None:
 
 
 def _note_state(name: str, args: Any, result: Any) -> None:
-    caller = _getframe(2)
+    caller = _caller(2)
     if name == ".grad":
         recorder.note_gradient_read(args[0], result, caller)
     elif name == "grad=":
@@ -105,27 +121,27 @@ _mode = RecordingMode()
 
 
 def step_in() -> None:
-    """Puts the mode under the program's own, which are popped in order, but over the default device's."""
-    if not journal.recording:
-        return
-    others = _take_others()
-    floor = 1 if others and type(others[0]).__name__ == "DeviceContext" else 0
-    for mode in (*others[:floor], _mode, *others[floor:]):
-        _push_mode(mode)  # type: ignore[no-untyped-call]
+    """Puts the mode under the program's own, which are popped in order."""
+    if journal.recording:
+        _restack([_mode, *_others()])
 
 
 def step_aside() -> bool:
     """Takes the mode off this thread's stack, and tells whether it was there."""
-    depth = _len_torch_function_stack()
-    others = _take_others()
-    for mode in others:
-        _push_mode(mode)  # type: ignore[no-untyped-call]
+    depth, others = _len_torch_function_stack(), _others()
+    _restack(others)
     return len(others) < depth
 
 
-def _take_others() -> list[Any]:
-    modes = [_pop_mode() for _ in range(_len_torch_function_stack())]  # type: ignore[no-untyped-call]
-    return [mode for mode in reversed(modes) if mode is not _mode]
+def _others() -> list[Any]:
+    modes = map(_get_function_stack_at, range(_len_torch_function_stack()))
+    return [mode for mode in modes if mode is not _mode]
+
+
+def _restack(modes: list[Any]) -> None:
+    """In one call that runs no Python code, so that no signal handler can find the stack half built."""
+    pops = starmap(_pop_torch_function_stack, repeat((), _len_torch_function_stack()))
+    list(chain(pops, map(_push_on_torch_function_stack, modes)))
 
 
 class Aside:

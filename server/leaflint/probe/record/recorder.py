@@ -22,6 +22,7 @@ _NO_DATA_FROM_FIRST = frozenset(
     + [f"new_{kind}" for kind in ("zeros", "ones", "empty", "full", "tensor")]
 )
 _DATA_ONLY_FROM_FIRST = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
+_WRITING_LISTS = frozenset(name for name in dir(torch) if "_foreach_" in name and name.endswith("_"))
 _LAYER_SETTINGS = ("inplace", "max_norm", "reduction")
 _SHORT = 8
 SUMS = frozenset({"add", "add_", "sub", "sub_", "rsub", "__radd__", "__rsub__"})
@@ -57,6 +58,9 @@ def begin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: Frame
             _adopt(source)
     if name in _WITH_DETAIL:
         operation.detail = _detail(name, args, kwargs)
+    if name in _WRITING_LISTS and args:
+        for use in uses[: len(args[0])]:
+            use.trace.unversioned += 1
     if name in _FROM_NUMBERS and not uses:
         operation.after_escape = journal.last_escape
     journal.keep(operation)
