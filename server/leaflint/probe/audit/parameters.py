@@ -16,7 +16,7 @@ from ..explain.names import live_modules
 from ..record.journal import Operation, Trace, journal
 from ..record.recorder import first_sight
 from ..sites import Site
-from .values import checksum, norms
+from .values import checksum, local_part, norms
 
 _PASSES_KEPT = 4
 
@@ -89,7 +89,9 @@ class ParameterNote:
         if gradient is None:
             return None
         trace = journal.trace(gradient)
-        return id(gradient), gradient._version + (trace.unversioned if trace else 0), self.trace.given
+        # FSDP2 adds to the local part of a gradient, which has a version of its own.
+        writes = gradient._version + local_part(gradient)._version + (trace.unversioned if trace else 0)
+        return id(gradient), writes, self.trace.given
 
     def is_touched(self, tensor: Tensor) -> bool:
         """Whether `.grad` was written or replaced since this was last asked."""
