@@ -28,6 +28,7 @@ ORDER = [
     "explore",
     "verifier",
     "ide",
+    "comments",
     "analysis",
     "fixer",
 ]

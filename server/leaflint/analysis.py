@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from leaflint import comments
 from leaflint.cache.memory import Memory
 from leaflint.explore import engine
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.sites import TrainingSite
 from leaflint.explore.touched import Glance, glance_at
-from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.footprint import Footprint
 from leaflint.project.ignores import IgnoreComments
 from leaflint.project.project import Project
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from leaflint.ide.facts import Facts
 
 Cancelled = Callable[[], bool] | None
+_MOST_SCRIPTS_ASKED = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +58,11 @@ class Analysis:
         """Checks one file, obeying settings and ignore comments. `fixes=False` makes no fix. Raises `SourceError`."""
         file = self.project.load(path)
         found = self._recall(file, fixes) or self._examine(file, cancelled, fixes, coverage)
-        findings = self._as_configured([*found.findings, *_comment_hints(file)], file.path)
+        files = set(found.files)
+        hints = [*comments.miswritten(file), *self._unused_ignores(file, found, files, cancelled, fixes)]
+        findings = self._as_configured([*found.findings, *hints], file.path)
         findings.sort(key=lambda finding: (finding.span, finding.code))
-        return Report(findings, list(found.skipped), set(found.files), list(found.coverage) if coverage else [])
+        return Report(findings, list(found.skipped), files, list(found.coverage) if coverage else [])
 
     def glance(self, path: Path, line: int, cancelled: Callable[[], bool]) -> Glance:
         """What the loop or function around a line shows by itself. The whole file may show more, or less."""
@@ -96,6 +99,27 @@ class Analysis:
         left_out = self.project.is_left_out
         return path == entry or not (left_out(path) or left_out(path.resolve())) or left_out(entry)
 
+    def _unused_ignores(
+        self, file: SourceFile, own: Report, files: set[Path], cancelled: Cancelled, fixes: bool
+    ) -> list[Finding]:
+        """A fault may show only when a script runs the file. Adds the files that this reads to `files`."""
+        is_whole = not own.skipped and not file.skipped
+
+        def findings() -> Iterator[Finding]:
+            nonlocal is_whole
+            yield from own.findings
+            scripts = self.project.importers_of(file.path) if is_whole else []
+            is_whole = is_whole and len(scripts) <= _MOST_SCRIPTS_ASKED
+            for script in scripts if is_whole else ():
+                other = self.project.load(script)
+                report = self._recall(other, fixes=False) or self._examine(other, cancelled, False, False)
+                files.update(report.files)
+                is_whole = is_whole and not report.skipped
+                yield from report.findings
+
+        hints = comments.unused(file, findings(), fixes=fixes)
+        return hints if is_whole else []
+
     def _recall(self, file: SourceFile, fixes: bool) -> Report | None:
         # A comment may decide whether a fix can be made.
         return self._reports[fixes].recall(file.path, may_move=lambda kept: not (fixes and kept.findings))
@@ -118,16 +142,16 @@ class Analysis:
         return report
 
     def _as_configured(self, findings: Iterable[Finding], entry: Path) -> list[Finding]:
-        comments: dict[Path, IgnoreComments] = {}
+        ignores: dict[Path, IgnoreComments] = {}
         kept: dict[tuple[str, Span, str], Finding] = {}
         for finding in findings:
             path = finding.span.path
-            if path not in comments:
-                comments[path] = IgnoreComments(self.project.load(path))
+            if path not in ignores:
+                ignores[path] = IgnoreComments(self.project.load(path))
             if path != entry and self.project.excludes(path):
                 continue
             severity = self.project.severity_of(finding.code, path, finding.severity.value)
-            if severity and not comments[path].silences(finding.code, finding.span):
+            if severity and not ignores[path].silences(finding.code, finding.span):
                 fixes = tuple(fix for fix in finding.fixes if all(self.may_edit(e.span.path, entry) for e in fix.edits))
                 key = finding.code, finding.span, finding.message
                 kept.setdefault(key, replace(finding, severity=Severity(severity), fixes=fixes))
@@ -140,8 +164,3 @@ def check_text(text: str) -> list[Finding]:
     path = project.root / "program.py"
     project.set_overlay(path, text)
     return Analysis(project).check(path).findings
-
-
-def _comment_hints(file: SourceFile) -> list[Finding]:
-    mistakes = IgnoreComments(file).mistakes()
-    return [Finding(SYNTAX_SKIPPED, Severity.HINT, mistake.message, mistake.span) for mistake in mistakes]

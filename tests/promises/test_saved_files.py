@@ -37,7 +37,8 @@ def test_a_comment_may_name_several_codes_and_give_a_reason(tmp_path, findings):
     line = "torch.ones(1, requires_grad=True).numpy()  # leaflint: ignore[{}] it is for the plot\n"
     (tmp_path / "both.py").write_text("import torch\n" + line.format("no-graph, numpy-grad"))
     (tmp_path / "other.py").write_text("import torch\n" + line.format("no-graph"))
-    assert [(each["path"], each["code"]) for each in findings()] == [("other.py", "numpy-grad")]
+    found = findings("--select", ",".join(CODES))
+    assert [(each["path"], each["code"]) for each in found] == [("other.py", "numpy-grad")]
 
 
 def test_every_setting(unsilenced, tmp_path, findings):

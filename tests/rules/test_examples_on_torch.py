@@ -11,6 +11,9 @@ pytestmark = pytest.mark.parametrize("page", all_pages().values(), ids=list(all_
 
 def test_faulty_example_fails_as_its_page_says(page):
     text = example(page, "Faulty")
+    if page.code == "unused-ignore":
+        assert run_on_torch(text).events == []
+        return
     [event] = run_on_torch(text).events
     if page.code == "syntax-skipped":
         assert event.category == "SyntaxError"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SYNTAX_SKIPPED = "syntax-skipped"
+UNUSED_IGNORE = "unused-ignore"
 
 RULE_FOLDERS = {
     page.parent.name.replace("_", "-"): page.parent

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from leaflint.project.codes import CODES, unknown_name
@@ -27,11 +27,28 @@ class IgnoreComments:
         self._directives = _find_directives(file) if may_have_directives(file) else {}
 
     def silences(self, code: str, span: Span) -> bool:
-        """Whether a comment names the code, on the span's first line or its last."""
+        return any(code in self._directives[line].codes for line in self.lines_for(span))
+
+    def lines_for(self, span: Span) -> set[int]:
+        """Those of the comments that count for a span: on its first line or its last."""
         if not self._directives:
-            return False
-        lines = {self._commentable_line(span.line), self._commentable_line(span.end_line)}
-        return any(code in self._directives[line].codes for line in lines if line in self._directives)
+            return set()
+        return {self._commentable_line(span.line), self._commentable_line(span.end_line)} & self._directives.keys()
+
+    def named(self) -> list[tuple[int, str]]:
+        """Each code that a comment names, with its line."""
+        return [(line, code) for line, directive in self._directives.items() for code in directive.codes]
+
+    def removal(self, line: int, codes: Collection[str]) -> tuple[Span, Edit]:
+        """A comment, and the edit that takes codes out of it. With the last goes its reason, up to the next `#`."""
+        span = self._directives[line].span
+        if kept := [code for code in self._directives[line].codes if code not in codes]:
+            return span, Edit(span, _comment(kept))
+        text = self._file.line(line)
+        if (other := text.find("#", span.end_column - 1)) >= 0:
+            return span, Edit(replace(span, end_column=other + 1), "")
+        start = len(text[: span.column - 1].rstrip()) + 1
+        return span, Edit(replace(span, column=start, end_column=len(text) + 1), "")
 
     def mistakes(self) -> list[Label]:
         found = []

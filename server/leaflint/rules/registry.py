@@ -13,9 +13,14 @@ from leaflint.rules.diagnosis import Diagnosis, Rule
 from leaflint.rules.finding import Fix, Lack
 
 
+def has_check(code: str) -> bool:
+    """Whether reading can find the fault. Some show only in a run."""
+    return code in RULE_FOLDERS and (RULE_FOLDERS[code] / "check.py").exists()
+
+
 @cache
 def checks() -> list[Rule]:
-    folders = (folder for folder in RULE_FOLDERS.values() if (folder / "check.py").exists())
+    folders = (folder for code, folder in RULE_FOLDERS.items() if has_check(code))
     return [import_module(f"leaflint.rules.{folder.name}.check").check for folder in folders]
 
 

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from leaflint.explore.reuse import QuietEntries
+from leaflint.project.codes import UNUSED_IGNORE
 from leaflint.project.project import Project
 from leaflint.rules.finding import Finding, Fix, Severity
 from leaflint.source.span import Edit
@@ -108,7 +109,10 @@ class FixVerifier:
         return None if fix is None or among > MANY else self._trials.completed(finding, fix)
 
     def _upheld(self, claims: list[_Claim]) -> Iterator[_Claim]:
-        return (claim for batch in _batches(claims) for claim in self._sift(batch))
+        # An edit of a comment changes no run.
+        yield from (claim for claim in claims if claim.finding.code == UNUSED_IGNORE)
+        for batch in _batches([claim for claim in claims if claim.finding.code != UNUSED_IGNORE]):
+            yield from self._sift(batch)
 
     def _sift(self, batch: list[_Claim]) -> list[_Claim]:
         if len(batch) <= _FEW:
