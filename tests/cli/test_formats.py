@@ -110,6 +110,27 @@ def test_sarif(tmp_path):
     assert result["fixes"][0]["artifactChanges"][0]["replacements"][0]["insertedContent"] == {"text": ".clone()"}
 
 
+def sarif_results(leaflint):
+    return json.loads(leaflint("check", "--output-format", "sarif").out)["runs"][0]["results"]
+
+
+def test_sarif_tells_the_story_in_order_and_links_to_it(leaflint, tmp_path):
+    write_tree(tmp_path, {"a.py": GATE})
+    (result,) = sarif_results(leaflint)
+    (flow,) = result["codeFlows"][0]["threadFlows"]
+    assert [step["location"]["physicalLocation"]["region"]["startLine"] for step in flow["locations"]] == [5, 6, 10]
+    assert "[sigmoid saves its result for backward](1); [raises " in result["message"]["text"]
+
+
+def test_sarif_fingerprints_outlast_moves_and_tell_twins_apart(leaflint, tmp_path):
+    twice = "import torch\nw = torch.ones(1, requires_grad=True)\nw.numpy()\nw.numpy()\n"
+    write_tree(tmp_path, {"a.py": GATE, "b.py": twice})
+    before = [result["partialFingerprints"]["statement/v1"] for result in sarif_results(leaflint)]
+    write_tree(tmp_path, {"a.py": "import os\n\n" + GATE.replace(" = 1.0", "=1.  # open")})
+    assert [result["partialFingerprints"]["statement/v1"] for result in sarif_results(leaflint)] == before
+    assert len(set(before)) == 3
+
+
 def test_a_notebooks_places_name_their_cells(leaflint, tmp_path):
     write_tree(tmp_path, {"a.ipynb": json.dumps(notebook("!nvidia-smi", MODEL, "%%time\n" + TRAINING))})
     (finding,) = json.loads(leaflint("check", "--output-format", "json").out)

@@ -14,6 +14,7 @@ from leaflint.cli.formats import Places, render
 from leaflint.cli.options import Options, parse_options
 from leaflint.cli.outcome import Outcome, crashed, distinct_findings, distinct_sites, unanswered_questions
 from leaflint.cli.paths import files_of
+from leaflint.cli.revision import Revision, RevisionError
 from leaflint.cli.runner import Fixes, Job, check_files, tune_collector
 from leaflint.cli.terminal import Painter, complain, counted
 from leaflint.ide.sites import tally
@@ -54,7 +55,9 @@ def main(argv: list[str]) -> int:
         return _Check(options).run()
     except SettingsError as error:
         complain(str(error))
-        return 2
+    except RevisionError as error:
+        complain(f"--since: {error}")
+    return 2
 
 
 class _Check:
@@ -84,9 +87,10 @@ class _Check:
             complain("--unsafe-fixes changes nothing by itself: add --fix to apply the fixes, or --diff to see them")
         paths = self._find_paths()
         changes_files = options.fix or options.diff or options.add_ignores
+        revision = None if options.since is None else Revision(options.since, self._first_folder())
         outcomes = self._change(paths) if changes_files else self._check(paths, self._job)
         self._problems += [(outcome.path, outcome.problem) for outcome in outcomes if outcome.problem]
-        findings = distinct_findings(outcomes)
+        findings = distinct_findings(outcomes) if revision is None else self._new_since(revision, outcomes)
         if not options.diff:
             # The changed text of stdin has taken stdout.
             stream = sys.stderr if options.reads_stdin and changes_files else sys.stdout
@@ -94,6 +98,17 @@ class _Check:
             stream.flush()
         self._sum_up(outcomes, findings)
         return 2 if self._problems else int(any(finding.severity is not Severity.HINT for finding in findings))
+
+    def _first_folder(self) -> Path:
+        return next(path for path in (self._named[0], *self._named[0].parents) if os.path.isdir(path))
+
+    def _new_since(self, revision: Revision, outcomes: list[Outcome]) -> list[Finding]:
+        from leaflint.cli.since import new_findings
+
+        findings = new_findings(outcomes, revision, self._job, self._project)
+        if old := len(distinct_findings(outcomes)) - len(findings):
+            complain(f"left out {counted(old, 'finding')} that {self._options.since} has too")
+        return findings
 
     def _find_paths(self) -> list[Path]:
         named = [

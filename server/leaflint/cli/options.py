@@ -21,6 +21,7 @@ class Options(argparse.Namespace):
     unsafe_fixes: bool
     diff: bool
     add_ignores: bool
+    since: str | None
     select: frozenset[str] | None
     ignore: frozenset[str] | None
     python: Path | None
@@ -43,6 +44,8 @@ def parse_options(argv: list[str]) -> Options:
         parser.error("stdin cannot be checked together with other paths")
     if options.add_ignores and options.fix:
         parser.error("--add-ignores cannot be combined with --fix: fix first, then ignore what is left")
+    if options.since is not None and (options.fix or options.diff or options.add_ignores):
+        parser.error("--since only reports: it cannot be combined with --fix, --diff or --add-ignores")
     return options
 
 
@@ -73,6 +76,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--unsafe-fixes", action="store_true", help="with --fix or --diff: also fixes that pick a likely intent")
     add("--diff", action="store_true", help="print the changes that --fix or --add-ignores would make")
     add("--add-ignores", action="store_true", help="silence every error and warning with a comment")
+    add("--since", metavar="REV", help="report only the findings that this git revision does not have")
     add("--select", action=_Codes, metavar="CODES", help="report only these rules (comma-separated)")
     add("--ignore", action=_Codes, metavar="CODES", help="do not report these rules")
     add("--force-exclude", action="store_true", help="apply the `exclude` setting to named files too")

@@ -6,8 +6,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from leaflint.cli.fingerprints import Fingerprint
 from leaflint.project.discovery import repository_of
 from leaflint.project.project import Project
+from leaflint.rules.finding import Finding
 from leaflint.source.errors import SourceError
 from leaflint.source.file import SourceFile
 from leaflint.source.lines import with_newline
@@ -54,6 +56,9 @@ class Places:
             return self._place(edit.span, None), with_newline(edit.text, file.newline)
         cell, edit = file.notebook.cell_edit(edit)
         return self._place(edit.span, file.notebook.numbers[cell]), edit.text
+
+    def fingerprint(self, finding: Finding) -> Fingerprint:
+        return Fingerprint.of(finding, self.file(finding.span.path), self.name(finding.span.path))
 
     def file(self, path: Path) -> SourceFile:
         try:

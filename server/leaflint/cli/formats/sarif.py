@@ -8,12 +8,13 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from leaflint.cli.fingerprints import digests
 from leaflint.cli.formats.places import Place, Places
 from leaflint.cli.terminal import Painter
 from leaflint.cli.version import version
 from leaflint.rules.catalog import Page, all_pages
 from leaflint.rules.finding import Finding, Fix, Severity
-from leaflint.source.span import Span
+from leaflint.source.span import Label, Span
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.HINT: "note"}
@@ -24,11 +25,15 @@ Json = dict[str, object]
 def render(findings: list[Finding], places: Places, paint: Painter) -> str:
     pages, places = all_pages(), places.in_repository()
     driver = {"name": "leaflint", "version": version(), "rules": [_rule(page) for page in pages.values()]}
+    results = [
+        _result(finding, list(pages).index(finding.code), places) | {"partialFingerprints": {"statement/v1": digest}}
+        for finding, digest in zip(findings, digests(map(places.fingerprint, findings)), strict=True)
+    ]
     run = {
         "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(finding, list(pages).index(finding.code), places) for finding in findings],
+        "results": results,
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -51,14 +56,34 @@ def _result(finding: Finding, rule_index: int, places: Places) -> Json:
         "ruleId": finding.code,
         "ruleIndex": rule_index,
         "level": _LEVELS[finding.severity],
-        "message": _message(finding.message, places.of(finding.span)),
+        "message": _message_with_links(finding, places),
         "locations": [_location(finding.span, places)],
         "relatedLocations": [
             {"id": number, "message": _message(label.message, places.of(label.span)), **_location(label.span, places)}
             for number, label in enumerate(finding.related, 1)
         ],
+        "codeFlows": [_code_flow(finding, places)] if finding.related else [],
         "fixes": [_fix(fix, places) for fix in fixes],
     }
+
+
+def _message_with_links(finding: Finding, places: Places) -> Json:
+    """Code scanning shows a related location only where the message links to it."""
+    message = _message(finding.message, places.of(finding.span))["text"]
+    labels = (_without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", label.message)) for label in finding.related)
+    links = "; ".join(f"[{label}]({number})" for number, label in enumerate(labels, 1))
+    return {"text": f"{message}. See: {links}" if links else message}
+
+
+def _code_flow(finding: Finding, places: Places) -> Json:
+    steps = list(finding.related)
+    failure = next((index for index, step in enumerate(steps) if step.span == finding.failure), len(steps))
+    # A story keeps no times. The line to change comes before the place where the fault shows.
+    steps.insert(failure, Label(finding.span, finding.label or finding.message))
+    locations = [
+        {"message": _message(step.message, places.of(step.span)), **_location(step.span, places)} for step in steps
+    ]
+    return {"threadFlows": [{"locations": [{"location": location} for location in locations]}]}
 
 
 def _fix(fix: Fix, places: Places) -> Json:
