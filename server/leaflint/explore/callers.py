@@ -5,15 +5,21 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Final
 
-from leaflint.explore import prospects
+from leaflint.explore.entry_points import purposes
+from leaflint.explore.entry_points.outlining import outline_of
+from leaflint.explore.entry_points.purposes import Purpose
 from leaflint.explore.runs import Explorer
 from leaflint.index import signs, syntax
 from leaflint.index.facts import Facts, facts_of
 from leaflint.index.functions import TOP_LEVEL, Entry
+from leaflint.index.signs import Signs
 from leaflint.model.unknown.unknown_modules import outermost_models
 from leaflint.source.errors import SourceError
 from leaflint.source.file import SourceFile
+
+_MOST_CALLERS_UP: Final = 2
 
 
 def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
@@ -31,21 +37,32 @@ def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
             yield facts_of(file.tree)
 
 
-def may_be_given_a_graph(explorer: Explorer, name: str) -> bool:
-    """Not if all its callers set things up, avoid graphs, or train: the runs of those show what it is really given."""
-    callers = [
-        (entry, facts, signs.of(file))
-        for file in _files(explorer)
-        for entry, facts in (*signs.of(file).functions.facts.items(), (TOP_LEVEL, facts_of(file.tree)))
-        if name in facts.calls
+def may_be_given_a_graph(explorer: Explorer, entry: Entry, depth: int = 0) -> bool:
+    """Yes for a library's function, which nothing in the project uses, and for one that is passed a graph."""
+    name = entry.owner.name if entry.owner and entry.called_as == "__call__" else entry.called_as
+    files = [signs.of(file) for file in _files(explorer)]
+    users = [
+        (file, other)
+        for file in files
+        for other, facts in (*file.functions.facts.items(), (TOP_LEVEL, facts_of(file.tree)))
+        if other is not entry and facts.mentions(name)
     ]
-    return not callers or not all(
-        entry.function is None
-        or entry.function.name in ("__init__", "__getitem__")
-        or own.sites(facts)
-        or prospects.avoids_graphs(facts)
-        for entry, facts, own in callers
-    )
+    if name != entry.called_as:  # An object is called far from where it is made.
+        return not users or any(other.owner and "forward" in syntax.binders(other.owner) for _, other in users)
+    return not users or any(_passes_a_graph(explorer, file, other, name, depth) for file, other in users)
+
+
+def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, depth: int) -> bool:
+    """A script or a function that trains does not count, since its own run shows what it really passes."""
+    if caller.function is None or file.may_train(caller.function):
+        return False
+    outline = outline_of(file, caller.function)
+    if name not in outline.passes_graphs_to or not outline.returned:
+        return False
+    if purposes.purpose_of(file, caller) in (Purpose.FORWARD, Purpose.LOSS):
+        return True
+    is_called_by_python = caller.called_as != caller.function.name or caller.called_as.startswith("__get")
+    return not is_called_by_python and depth < _MOST_CALLERS_UP and may_be_given_a_graph(explorer, caller, depth + 1)
 
 
 def is_given_data(explorer: Explorer, entry: Entry) -> bool:
@@ -53,7 +70,7 @@ def is_given_data(explorer: Explorer, entry: Entry) -> bool:
     owner, own = entry.enclosing[-1] if entry.enclosing else None, signs.of(explorer.file)
     if owner is None or owner not in outermost_models(explorer.file.tree):
         return False
-    if all(own.dotted(call.func).startswith("torch.") for call in facts_of(owner).constructions()):
+    if all(own.imported(call.func).startswith("torch.") for call in facts_of(owner).constructions()):
         return False
     classes = (each for file in _files(explorer) for each in file.tree.body if isinstance(each, ast.ClassDef))
     return not any(

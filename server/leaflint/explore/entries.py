@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import ast
+from typing import Final
 
-from leaflint.explore import prospects, uncalled, uncalled_modules
+from leaflint.explore import uncalled, uncalled_modules
+from leaflint.explore.entry_points.calls import builds_an_optimizer
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.index.functions import Definition, Entry
 from leaflint.interpreter.evaluation import calls, namespaces, statements
 from leaflint.interpreter.objects import attributes, classes, escape
-from leaflint.interpreter.state.errors import Raised
+from leaflint.interpreter.state.errors import Overdue, Raised
 from leaflint.interpreter.state.frames import Frame, Iteration, Loop, Namespace, unknown_call
 from leaflint.interpreter.state.machine import Machine
 from leaflint.interpreter.state.values import Class, Function, Instance, Value
 from leaflint.model import library
 from leaflint.model.nn import modules
 from leaflint.model.world import World
+
+_STEPS_FOR_A_SIMPLE_OBJECT: Final = 60
 
 
 def run(w: World, entry: Entry) -> None:
@@ -76,7 +80,7 @@ def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class |
         callee = statements.define(m, node)
     else:
         m.frame = Frame(m.frame.namespace, {})
-        receiver = owner if "classmethod" in decorators else classes.construct(m, owner, node)
+        receiver = owner if "classmethod" in decorators else _build_object(w, owner, function)
         m.reached.clear()
         m.renew_budget()
         uncalled.enter(w, function, owner)
@@ -92,12 +96,24 @@ def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class |
     _call_repeatedly(w, callee, function, receiver)
 
 
+def _build_object(w: World, owner: Class, method: Function) -> Value:
+    """A mere computation depends little on its object, so a long constructor is left out."""
+    m = w.m
+    if not uncalled_modules.is_mere_computation(method):
+        return classes.construct(m, owner, method.node)
+    try:
+        with m.at_most(_STEPS_FOR_A_SIMPLE_OBJECT, method.node):
+            return classes.construct(m, owner, method.node)
+    except Overdue:
+        return classes.without_constructor(m, owner, method.node)
+
+
 def _is_about_one_module(w: World, method: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class) -> bool:
     file = signs.of(w.m.file)
     return (
         modules.module_kind(w, owner, library.bases_of(owner)) is not None
         and w.libraries.hook_of(owner, method.name) is None
-        and not (file.may_train(method) or prospects.builds_an_optimizer(file, facts_of(method)))
+        and not (file.may_train(method) or builds_an_optimizer(file, facts_of(method)))
     )
 
 

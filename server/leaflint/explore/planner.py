@@ -6,10 +6,9 @@ import ast
 from collections.abc import Callable, Hashable, Set
 from typing import Final, TypeAlias
 
-from leaflint.explore import prospects
+from leaflint.explore.entry_points import risks
 from leaflint.explore.run import Run
 from leaflint.index import signs, syntax
-from leaflint.index.facts import facts_of
 from leaflint.index.functions import functions_of
 from leaflint.interpreter.state.paths import Basis, Decision
 from leaflint.model.events import Returned, Step
@@ -57,9 +56,8 @@ class Planner:
         if not run.trace.of(Returned) or run.entry.function is None:
             return True
         functions = (each.function for each in functions_of(self._file.tree) if each.function in run.machine.reached)
-        unmet = (s for each in functions if each for s in syntax.statements_in(each.body) if s not in self._executed)
         own = signs.of(self._file)
-        return any(not hasattr(each, "body") and prospects.is_risky(own, facts_of(each)) for each in unmet)
+        return any(not risks.risky_statements(own, each) <= self._executed for each in functions if each)
 
     def _turning(self, is_wanted: Callable[[Decision, Run], bool]) -> Plan | None:
         """An earlier path, with as many of the wanted choices turned as do not hide each other."""

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Iterable
 from typing import Any
 
-from leaflint.explore import prospects
 from leaflint.explore.coverage import Coverage
+from leaflint.explore.entry_points import risks
 from leaflint.explore.run import Run
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
@@ -70,7 +70,7 @@ class Progress:
             return False
         if not is_differentiated or function not in self._recording:
             return True
-        return function in self._differentiated and not any(prospects.is_risky(own, facts_of(each)) for each in unmet)
+        return function in self._differentiated and risks.risky_statements(own, function).isdisjoint(unmet)
 
 
 def _is_simple(statement: ast.stmt) -> bool:

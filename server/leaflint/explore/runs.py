@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path as FilePath
 from typing import Final, Protocol
 
-from leaflint.explore import entries, prospects
-from leaflint.explore.imported_training import ImportedTraining
+from leaflint.explore import entries
+from leaflint.explore.entry_points.choice import EntryPoints, top_level_may_compute
+from leaflint.explore.entry_points.constructors import may_hide_layers
+from leaflint.explore.entry_points.imported_training import ImportedTraining
 from leaflint.explore.planner import Plan, Planner
 from leaflint.explore.progress import Progress
-from leaflint.explore.prospects import Prospects
 from leaflint.explore.run import Run as Run
 from leaflint.index import signs
 from leaflint.index.functions import TOP_LEVEL, Entry
@@ -77,7 +78,7 @@ class Explorer:
 
     def entries(self) -> Iterator[Entry]:
         """The top level, then each function that the earlier runs have not settled."""
-        if self.watch is not None or prospects.top_level_is_promising(self.file):
+        if self.watch is not None or top_level_may_compute(self.file):
             yield TOP_LEVEL
         everything = signs.of(self.file).functions
         if self.watch is not None:
@@ -86,11 +87,11 @@ class Explorer:
             )
             return
         imported = ImportedTraining(self.project)
-        chosen = Prospects(self.file, imported.names(self.file) if everything.facts else ())
+        chosen = EntryPoints(self.file, imported.names(self.file) if everything.facts else ())
         self.files |= imported.files
-        for entry in chosen.entries():
+        for entry in chosen.callers_first():
             # A caller may have taken the branch that builds no layer.
-            is_suspect = entry.is_constructor and chosen.builds_badly(entry)
+            is_suspect = entry.is_constructor and may_hide_layers(signs.of(self.file), entry)
             if is_suspect or not self.progress.has_settled(entry, entry in chosen.differentiated):
                 yield entry
 

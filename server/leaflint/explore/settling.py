@@ -96,7 +96,7 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
     if decision.label == uncalled_modules.is_differentiated(name):
-        return _is_about_saving(event) and callers.may_be_given_a_graph(explorer, name)
+        return _is_about_saving(event) and callers.may_be_given_a_graph(explorer, run.entry)
     layers = run.trace.of(LayerCall)
     comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time
     return not (comes_before_the_layers and callers.is_given_data(explorer, run.entry))

@@ -6,7 +6,9 @@ import ast
 import math
 from typing import Final
 
-from leaflint.explore import prospects, uncalled_evaluation, uncalled_functions, uncalled_modules
+from leaflint.explore import uncalled_evaluation, uncalled_functions, uncalled_modules
+from leaflint.explore.entry_points import calls
+from leaflint.explore.entry_points.choice import asks_for_grad
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
 from leaflint.index.syntax import FunctionNode
@@ -52,14 +54,14 @@ def _builds_parameters(w: World, constructor: Function, owner: Class) -> bool:
     """Other constructors may well be run with grad mode off, as when they export a model's weights."""
     is_module = modules.module_kind(w, owner, library.bases_of(owner)) is not None
     facts, file = facts_of(constructor.node), signs.of(constructor.namespace.file)
-    made = (file.dotted(call.func) for call in facts.constructions())
-    return is_module or prospects.asks_for_grad(constructor.node) or any(name.startswith("torch.nn.") for name in made)
+    made = (file.imported(call.func) for call in facts.constructions())
+    return is_module or asks_for_grad(constructor.node) or any(name.startswith("torch.nn.") for name in made)
 
 
 def _trains(function: Function) -> bool:
     facts, file = facts_of(function.node), signs.of(function.namespace.file)
     is_plain_backward = any(not call.args for call in facts.calls.get("backward", ()))
-    return is_plain_backward or "zero_grad" in facts.calls or prospects.builds_an_optimizer(file, facts)
+    return is_plain_backward or "zero_grad" in facts.calls or calls.builds_an_optimizer(file, facts)
 
 
 def leave(w: World, function: Function, receiver: Value, result: Value) -> bool:
@@ -105,15 +107,15 @@ def between_calls(w: World, function: Function, receiver: Value, quiet: set[Func
             doubts.note_for_all(w, site, Power.ALL if signs.clears(facts) else Power.USE)
         if signs.of(cls.frame.namespace.file).sites(facts) and not signs.steps(facts):
             doubts.note_for_all(w, site, Power.FILL)
-        for power, calls in ((Power.CLEAR, facts.calls.get("zero_grad", ())), (Power.USE, signs.steps(facts))):
-            for call in calls:
+        for power, made in ((Power.CLEAR, facts.calls.get("zero_grad", ())), (Power.USE, signs.steps(facts))):
+            for call in made:
                 _may_call(w, site, power, _own_attribute(receiver, method, call))
 
 
 def _note_other_uses(instance: Instance, method: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
     """An unknown attribute on which another method calls what no optimizer has is none."""
-    for name, calls in facts_of(method).calls.items():
-        used = [_own_attribute(instance, method, call) for call in calls] if name not in optimizers.METHODS else []
+    for name, made in facts_of(method).calls.items():
+        used = [_own_attribute(instance, method, call) for call in made] if name not in optimizers.METHODS else []
         for value in (*used, instance.attributes.get(name)):
             if isinstance(value, Symbol):
                 notes_of(value).has_other_methods = True

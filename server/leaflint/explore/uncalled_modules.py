@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 
-from leaflint.explore import prospects
-from leaflint.index import signs, syntax
+from leaflint.explore.entry_points import purposes
+from leaflint.explore.entry_points.calls import computes_a_loss
+from leaflint.explore.entry_points.outlining import outline_of
+from leaflint.explore.entry_points.purposes import Purpose
+from leaflint.index import signs
 from leaflint.index.facts import facts_of
 from leaflint.interpreter.evaluation import annotations as annotated
 from leaflint.interpreter.evaluation import functions
@@ -23,33 +26,30 @@ from leaflint.model.world import World
 
 
 def is_presumed_trained(w: World, function: Function) -> bool:
-    owner, facts = function.owner, facts_of(function.node)
-    if function.name == "forward" and owner is not None:
+    purpose, owner, name = _purpose(function), function.owner, function.name
+    if purpose is Purpose.FORWARD and owner is not None:
         is_module = modules.module_kind(w, owner, library.bases_of(owner)) is not None
         return is_module and w.m.assume(f"when `{owner.name}` is trained", function.node)
-    file = signs.of(function.namespace.file)
-    if _is_plain_computation(function):
-        return w.m.assume(is_differentiated(function.name), function.node, Basis.ARGUMENT)
-    is_loss = prospects.computes_a_loss(file, facts) and not file.may_train(function.node)
-    return (
-        is_loss
-        and not function.name.startswith("__")
-        and w.m.assume(f"when the result of `{function.name}` is differentiated", function.node)
-    )
+    if purpose is Purpose.COMPUTATION:
+        return w.m.assume(is_differentiated(name), function.node, Basis.ARGUMENT)
+    return purpose is Purpose.LOSS and w.m.assume(f"when the result of `{name}` is differentiated", function.node)
 
 
 def is_differentiated(name: str) -> str:
     return f"when `{name}` is differentiated"
 
 
-def _is_plain_computation(function: Function) -> bool:
+def is_mere_computation(function: Function) -> bool:
     """It is neither a `forward` nor a loss, so only an argument is presumed to bring it a graph."""
-    file, node = signs.of(function.namespace.file), function.node
-    return (
-        function.name != "forward"
-        and prospects.overwrites_its_own_result(file, node)
-        and not prospects.computes_a_loss(file, facts_of(node))
-    )
+    return _purpose(function) is Purpose.COMPUTATION
+
+
+def _purpose(function: Function) -> Purpose | None:
+    if function.name == "forward" and function.owner is not None:
+        return Purpose.FORWARD
+    file = signs.of(function.namespace.file)
+    entry = next((each for each in file.functions.facts if each.function is function.node), None)
+    return None if entry is None else purposes.purpose_of(file, entry)
 
 
 def inherited_forward(owner: Class, method: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
@@ -64,29 +64,30 @@ def prepare(w: World, function: Function, receiver: Value) -> None:
     """Listing a module's parameters, as for an optimizer, shows that its unknown parts are layers."""
     if isinstance(receiver, Instance) and modules.state_of(receiver) and w.mode.enabled:
         parameters = modules.parameters(w, receiver)
-        for parameter in parameters if _is_plain_computation(function) else ():
+        for parameter in parameters if is_mere_computation(function) else ():
             parameter.requires_grad, parameter.flagged_at = None, parameter.site
 
 
 def arguments(w: World, function: Function) -> Call:
-    """All are unknown. The first is what an earlier layer gave."""
+    """All are unknown. Those that an earlier layer would have given are presumed to have a graph."""
     node, call = function.node, unknown_call(function.node)
     if isinstance(node, ast.Lambda) or not is_presumed_trained(w, function):
         return call
-    is_method = function.owner is not None and not any(
-        syntax.last_name(d) == "staticmethod" for d in node.decorator_list
-    )
-    for parameter, default, _ in functions.parameters(node.args)[is_method : is_method + 1]:
-        first = annotated.unknown_argument(w.m, function, parameter)
-        if (
-            default is None
-            and not first.sort
-            and w.m.assume(f"if `{parameter.arg}` requires grad", node, Basis.ARGUMENT)
-        ):
-            tensor = first.meaning = graph.unknown_tensor("call", first.site)
-            tensor.node = Node("argument", first.site, [], callee=first)
-            tensor.requires_grad = tensor.computed = w.presumes_graphs = True
-            call.arguments.append(first)
+    outline = outline_of(signs.of(function.namespace.file), node)
+    presumed = purposes.arguments_with_a_graph(outline, _purpose(function))
+    for parameter, default, by_position in functions.parameters(node.args):
+        if parameter.arg not in presumed or default is not None:
+            continue
+        given = annotated.unknown_argument(w.m, function, parameter)
+        if given.sort or not w.m.assume(f"if `{parameter.arg}` requires grad", node, Basis.ARGUMENT):
+            continue
+        tensor = given.meaning = graph.unknown_tensor("call", given.site)
+        tensor.node = Node("argument", given.site, [], callee=given)
+        tensor.requires_grad = tensor.computed = w.presumes_graphs = True
+        if by_position and parameter.arg == outline.arguments[0]:
+            call.arguments.append(given)
+        else:
+            call.keywords[parameter.arg] = given
     return call
 
 
@@ -105,9 +106,7 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     if roots:
         backward.run_backward(w, Seq("list", roots), Call(end, [first]))
     own = modules.parameters(w, receiver) if isinstance(receiver, Instance) else []
-    is_loss = function.name == "forward" and prospects.computes_a_loss(
-        signs.of(function.namespace.file), facts_of(function.node)
-    )
+    is_loss = function.name == "forward" and computes_a_loss(signs.of(function.namespace.file), facts_of(function.node))
     w.trace.add(Returned(w.m.site(end), results, own, is_loss))
 
 

@@ -7,60 +7,30 @@ from collections.abc import Iterator
 from typing import Final
 
 from leaflint.index import syntax
-from leaflint.index.facts import facts_of
+from leaflint.index.facts import Facts
 
 _DISPLAYS: Final = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
 _CONTAINER_TYPES: Final = frozenset({"list", "dict", "OrderedDict", "defaultdict"})
-_MAKE_NEW: Final = _CONTAINER_TYPES | {
-    "zeros",
-    "ones",
-    "empty",
-    "full",
-    "eye",
-    "arange",
-    "tensor",
-    "len",
-    "int",
-    "size",
-}
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-@syntax.per_node
-def may_write_a_tensor(function: Function) -> bool:
-    facts = facts_of(function)
-    if any(map(is_in_place_method, facts.calls)) or any(map(may_be_true, facts.keywords.get("inplace", ()))):
-        return True
-    return any(
-        _may_index_a_tensor(function, write)
-        if isinstance(write, ast.Subscript)
-        else not (
-            _makes_container(write.value) or _is_container(function, write.target) or _is_tally(function, write.target)
-        )
-        for write in facts.writes
+def may_write_a_tensor(function: Function, write: ast.AugAssign | ast.Subscript) -> bool:
+    """Not if the function's own text shows that it fills a container, or counts."""
+    if isinstance(write, ast.Subscript):
+        return _may_index_a_tensor(function, write)
+    return not (
+        _makes_container(write.value) or _is_container(function, write.target) or _is_tally(function, write.target)
     )
 
 
-@syntax.per_node
-def overwrites_a_result(function: Function) -> bool:
-    """Whether it writes into a local variable that holds the result of a computation, rather than a new buffer."""
-    for write in facts_of(function).writes:
-        target = write.target if isinstance(write, ast.AugAssign) else write
-        is_item = _may_index_a_tensor(function, target)
-        variable = target.value if isinstance(target, ast.Subscript) and is_item else target
-        if isinstance(variable, ast.Name) and any(
-            isinstance(binder, ast.Assign) and _is_computation(binder.value)
-            for binder in syntax.binders(function).get(variable.id, ())
-        ):
-            return True
-    return False
+def may_write(facts: Facts) -> bool:
+    """Whether it changes anything in place, a list as much as a tensor."""
+    return bool(facts.writes) or _calls_in_place(facts)
 
 
-def _is_computation(node: ast.expr) -> bool:
-    if isinstance(node, ast.Call):
-        return syntax.last_name(node).removeprefix("new_").removesuffix("_like") not in _MAKE_NEW
-    return isinstance(node, ast.BinOp) and not _makes_container(node)
+def _calls_in_place(facts: Facts) -> bool:
+    return any(map(is_in_place_method, facts.calls)) or any(map(may_be_true, facts.keywords.get("inplace", ())))
 
 
 def is_in_place_method(name: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 from leaflint.index import syntax
@@ -20,6 +21,12 @@ class Entry:
     enclosing: tuple[Definition, ...] = ()
     is_excerpt: bool = False
     """The function is made up, to hold some statements of the scope around it."""
+
+    @property
+    def owner(self) -> ast.ClassDef | None:
+        """The class of a method."""
+        scope = self.enclosing[-1] if self.enclosing else None
+        return scope if isinstance(scope, ast.ClassDef) else None
 
     @property
     def is_constructor(self) -> bool:
@@ -54,6 +61,50 @@ class FileFunctions:
             fresh = set(self.callers_of(pending.pop())) - found
             found |= fresh
             pending += fresh
+        return found
+
+    def called_from(self, entry: Entry) -> list[Entry]:
+        """The function, and those that it calls or passes on, directly or not. Constructors are left out."""
+        found = [entry]
+        for caller in found:
+            facts = self.facts[caller]
+            names = self._by_name.keys() & (facts.names | facts.attributes)
+            called = (each for name in sorted(names) for each in self._by_name[name] if not each.is_constructor)
+            found += [each for each in called if each not in found]
+        return found
+
+    def only_one_called(self, callee: ast.expr, own_name: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+        """The function that `name(...)` or `self.name(...)` runs, if no other in the file has that name."""
+        match callee:
+            case ast.Name(name):
+                found = [each for each in self._by_name.get(name, ()) if each.owner is None]
+            case ast.Attribute(ast.Name(receiver), name) if receiver == own_name:
+                found = [each for each in self._by_name.get(name, ()) if each.owner is not None]
+            case _:
+                return None
+        return found[0].function if len(found) == 1 else None
+
+    def run_by_part(self, attribute: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+        """The `forward` or `__call__` that calling an attribute runs, if it is always given one class of the file."""
+        classes = self._classes_by_attribute.get(attribute, ())
+        methods = (each for name in ("__call__", "forward") for each in self._by_name.get(name, ()))
+        return next((e.function for e in methods if e.owner and {e.owner.name} == classes), None)
+
+    @cached_property
+    def _classes_by_attribute(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        constructors = (entry.function for entry in self.facts if entry.function and entry.is_constructor)
+        for statement in (each for function in constructors for each in syntax.statements_in(function.body)):
+            match statement:
+                case ast.Assign([ast.Attribute(attr=attribute)], ast.Call(callee)):
+                    found.setdefault(attribute, set()).add(syntax.last_name(callee))
+        return found
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Entry]]:
+        found: dict[str, list[Entry]] = {}
+        for entry in self.facts:
+            found.setdefault(entry.called_as, []).append(entry)
         return found
 
     def callers_of(self, entry: Entry) -> list[Entry]:

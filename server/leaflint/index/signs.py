@@ -28,32 +28,57 @@ _BUILTINS: Final = frozenset(dir(builtins)) - {"setattr", "next", "exec"}
 
 class Signs:
     def __init__(self, file: SourceFile) -> None:
-        self._tree = file.tree
+        self.tree = file.tree
         self.functions = FileFunctions(file.tree)
 
     @cached_property
     def imports(self) -> dict[str, str]:
-        """What each name that is imported anywhere in the file stands for."""
-        scopes = (self._tree, *(entry.function for entry in self.functions.facts if entry.function))
+        """What each name that is imported anywhere in the file stands for. Under `*`, a module of torch's."""
+        scopes = (self.tree, *(entry.function for entry in self.functions.facts if entry.function))
         found: dict[str, str] = {}
         for statement in (each for scope in scopes for each in syntax.statements_in(scope.body)):
             if isinstance(statement, ast.ImportFrom):
-                found |= {a.asname or a.name: f"{statement.module}.{a.name}" for a in statement.names}
-                if statement.module == "torch.autograd" and statement.names[0].name == "*":
-                    found["grad"] = "torch.autograd.grad"
+                module = "." * statement.level + (statement.module or "")
+                found |= {a.asname or a.name: f"{module}.{a.name}" for a in statement.names if a.name != "*"}
+                if statement.names[0].name == "*" and module.partition(".")[0] == "torch":
+                    found["*"] = module
             elif isinstance(statement, ast.Import):
-                found |= {alias.asname: alias.name for alias in statement.names if alias.asname}
+                for alias, name in zip(statement.names, syntax.names_bound_by(statement), strict=True):
+                    found[name] = alias.name if alias.asname else name
+        for statement in self.tree.body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) if original := _resolved(found, value):
+                    found.setdefault(name, original)  # As in `F = torch.nn.functional`.
         return found
 
-    def dotted(self, node: ast.expr) -> str:
-        """`torch.nn.Linear` for `nn.Linear`. Empty for what is no chain of names."""
-        if isinstance(node, ast.Attribute):
-            return (owner := self.dotted(node.value)) and f"{owner}.{node.attr}"
-        return self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+    def imported(self, node: ast.expr) -> str:
+        """`torch.nn.Linear` for `nn.Linear`, and `builtins.len` for `len`. Empty for the program's own names."""
+        if (found := _resolved(self.imports, node)) or type(node) is not ast.Name:
+            return found
+        if node.id in syntax.binders(self.tree):
+            return ""
+        module = "builtins" if hasattr(builtins, node.id) else self.imports.get("*")
+        return f"{module}.{node.id}" if module else ""
+
+    def imported_calls(self, facts: Facts) -> set[str]:
+        return {self.imported(call.func) for calls in facts.calls.values() for call in calls} - {""}
+
+    def is_method(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+        """Whether its first parameter is an object or a class."""
+        return function in self._methods
+
+    @cached_property
+    def _methods(self) -> set[ast.AST]:
+        return {
+            entry.function
+            for entry in self.functions.facts
+            if entry.function is not None and entry.owner is not None
+            if all(syntax.last_name(each) != "staticmethod" for each in entry.function.decorator_list)
+        }
 
     def mentions(self, *names: str) -> bool:
         """Anywhere in the file."""
-        everywhere = (facts_of(self._tree), *self.functions.facts.values())
+        everywhere = (facts_of(self.tree), *self.functions.facts.values())
         return any(facts.mentions(name) for facts in everywhere for name in names)
 
     def calls(self, facts: Facts, names: Set[str]) -> Iterator[ast.Call]:
@@ -69,7 +94,7 @@ class Signs:
         return [
             call
             for call in self.calls(facts, {*_BACKWARDS, "grad"})
-            if self.dotted(call.func) in _FUNCTIONS
+            if self.imported(call.func) in _FUNCTIONS
             or (isinstance(call.func, ast.Attribute) and call.func.attr in _BACKWARDS)
         ]
 
@@ -94,6 +119,12 @@ class Signs:
     def _aliases(self) -> dict[str, str]:
         originals = {name: dotted.rpartition(".")[2] for name, dotted in self.imports.items()}
         return {name: original for name, original in originals.items() if name != original}
+
+
+def _resolved(imports: dict[str, str], node: ast.expr) -> str:
+    if type(node) is ast.Attribute:
+        return (owner := _resolved(imports, node.value)) and f"{owner}.{node.attr}"
+    return imports.get(node.id, "") if type(node) is ast.Name else ""
 
 
 @syntax.per_node

@@ -13,7 +13,18 @@ from leaflint.interpreter.objects import attributes, classes
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.machine import Machine
 from leaflint.interpreter.state.paths import Basis, Setting
-from leaflint.interpreter.state.values import MISSING, Class, Function, Sort, Symbol, Value, is_constant
+from leaflint.interpreter.state.values import (
+    MISSING,
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Library,
+    Sort,
+    Symbol,
+    Value,
+    is_constant,
+)
 
 _SORTS: Final[dict[str, Sort]] = {"int": "number", "float": "number", "bool": "number", "str": "text"}
 
@@ -44,6 +55,19 @@ def unknown_argument(m: Machine, function: Function, node: ast.arg, default: Val
     if default is not None and isinstance(node.annotation, ast.Name) and node.annotation.id in _SORTS:
         symbol.sort, symbol.inert = _SORTS[node.annotation.id], True
     return symbol
+
+
+def optional_argument(m: Machine, function: Function, node: ast.arg, default: Value) -> Value:
+    """A default that can be called, such as a class or a layer, is taken until a run is told to do without it."""
+    if _can_be_called(m, default) and m.assume(f"with the default `{node.arg}`", node):
+        return default
+    return unknown_argument(m, function, node, default)
+
+
+def _can_be_called(m: Machine, value: Value) -> bool:
+    if isinstance(value, Library):
+        return m.domain.exports(value.name)
+    return isinstance(value, Class | Function | Bound) or (isinstance(value, Instance) and value.meaning is not None)
 
 
 def required_argument(m: Machine, function: Function, node: ast.arg) -> Value:

@@ -132,7 +132,7 @@ def _bind(m: Machine, function: Function, call: Call, variables: dict[str, Value
         elif default is None:
             value = annotated.required_argument(m, function, parameter)
         elif call.more_keywords or (call.more_arguments and by_position):
-            value = annotated.unknown_argument(m, function, parameter, default_value(m, function, default))
+            value = annotated.optional_argument(m, function, parameter, default_value(m, function, default))
         else:
             value = default_value(m, function, default)
         variables[parameter.arg] = value

@@ -207,11 +207,16 @@ def construct(m: Machine, cls: Class, node: ast.AST) -> Value:
     try:
         instance = classes.instantiate(m, cls, unknown_call(node))
     except Raised:
-        # The guesses about its arguments were wrong. Its methods still deserve a look.
-        instance = Instance(cls, m.site(node), built=True)
-        if cls.foreign:
-            m.domain.create(instance)
+        return without_constructor(m, cls, node)  # The guesses about its arguments were wrong.
     if isinstance(instance, Instance):
         instance.open = True
         escape.age(m, instance, ())
+    return instance
+
+
+def without_constructor(m: Machine, cls: Class, node: ast.AST) -> Instance:
+    """An instance whose attributes are all unknown. Its methods still deserve a look."""
+    instance = Instance(cls, m.site(node), built=True, open=True)
+    if cls.foreign:
+        m.domain.create(instance)
     return instance

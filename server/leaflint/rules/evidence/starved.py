@@ -9,17 +9,17 @@ from typing import Final
 
 from leaflint.index.facts import facts_of
 from leaflint.interpreter.objects import classes
-from leaflint.interpreter.state.values import Instance
+from leaflint.interpreter.state.values import Instance, Value
 from leaflint.model.events import AbsentGradUsed, Backward, GradRead, LayerCall, Optimizer, Returned, Step
-from leaflint.model.graph.tensors import Cut, Edge, Tensor, leaves_behind, upstream
+from leaflint.model.graph.tensors import Cut, Edge, Tensor, leaves_behind
+from leaflint.model.graph.walks import flowing
+from leaflint.model.nn import modules
 from leaflint.model.optim.groups import is_open
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import name_of
 from leaflint.rules.evidence.stacks import runs_under
 
-_SETS_WEIGHTS: Final = frozenset(
-    {"requires_grad", "requires_grad_", "load_state_dict", "copy_", "from_pretrained", "eval"}
-)
+_SETS_WEIGHTS: Final = frozenset({"load_state_dict", "copy_", "from_pretrained", "eval"})
 _NEVER_MEANT: Final = frozenset({"copy", "item", "numpy"})
 """Nobody freezes a layer in these ways."""
 
@@ -52,22 +52,58 @@ def starved_by_cuts(trace: Trace) -> list[Starved]:
             if (
                 behind
                 and cut.site.node not in found
-                and (is_known or cut.kind in _NEVER_MEANT or _cuts_off_a_new_layer(cut, behind))
+                and (is_known or cut.kind in _NEVER_MEANT or _cuts_off_a_new_layer(trace, cut, behind, end))
             ):
                 found[cut.site.node] = Starved(cut, end, sorted(behind, key=lambda leaf: leaf.site.time))
             blamed.update(behind)
     return list(found.values())
 
 
-def _cuts_off_a_new_layer(cut: Cut, starved: list[Tensor]) -> bool:
+def _cuts_off_a_new_layer(trace: Trace, cut: Cut, starved: list[Tensor], end: Backward | Returned) -> bool:
     """A module's own layer keeps its random weights, and its class shows no sign of meaning that."""
-    module = cut.site.frame.receiver
-    if cut.kind not in ("detach", "data") or not isinstance(module, Instance):
+    frames = (step.frame for step in cut.site.stack())
+    module = next((each.receiver for each in frames if modules.state_of(each.receiver)), None)
+    if not isinstance(module, Instance) or not _is_a_mistake_to_cut(trace, cut, end):
         return False
-    own = (layer for layer in module.attributes.values() if isinstance(layer, Instance) and layer.cls.node is None)
-    if {leaf.owner for leaf in starved}.isdisjoint(own):
+    owners = {leaf.owner for leaf in starved}
+    names = [name for name, part in module.attributes.items() if not owners.isdisjoint(_layers_of_torch(part))]
+    methods = [method for _, method in classes.methods_of(module.cls)]
+    if not names or any(map(_may_load_or_freeze, methods)):
         return False
-    return all(_SETS_WEIGHTS.isdisjoint(facts_of(method).attributes) for _, method in classes.methods_of(module.cls))
+    # Another method that calls the layer may be the one that trains it.
+    frames = (step.frame for call in trace.of(LayerCall) for step in call.site.stack())
+    ran = {frame.function.node for frame in frames if frame.function is not None}
+    return not any(name in facts_of(method).calls for method in methods if method not in ran for name in names)
+
+
+def _may_load_or_freeze(method: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    facts = facts_of(method)
+    flags = [flag for call in facts.calls.get("requires_grad_", ()) for flag in (*call.args, *call.keywords)]
+    freezes = "requires_grad" in facts.assigned or any(not ast.unparse(flag).endswith("True") for flag in flags)
+    return freezes or not _SETS_WEIGHTS.isdisjoint(facts.attributes)
+
+
+def _is_a_mistake_to_cut(trace: Trace, cut: Cut, end: Backward | Returned) -> bool:
+    """A prediction is often rounded, or made with grad mode off. That is a mistake if a layer after it is to learn."""
+    if cut.kind in ("detach", "data"):
+        return True
+    if cut.kind not in ("no_grad", "discrete", "flat", "sample") or cut.is_scored or isinstance(end, Backward):
+        return False
+    later = {call.layer for call in trace.of(LayerCall) if call.site.time > cut.site.time}
+    result = end.results[0]
+    is_on_the_way = result.cut is not None and cut in result.cut.history()
+    return is_on_the_way and any(leaf.owner in later for leaf in leaves_behind(_edges_to([result]), sure_only=False))
+
+
+def _layers_of_torch(part: Value) -> list[Instance]:
+    """A layer, or those in a container. The project's own modules are more often loaded from a checkpoint."""
+    if not isinstance(part, Instance) or part.cls.node is not None or not modules.state_of(part):
+        return []
+    return [part, *(layer for _, child in modules.children(part) for layer in _layers_of_torch(child))]
+
+
+def _edges_to(results: list[Tensor]) -> list[Edge]:
+    return [Edge(result.node or result, result, False) for result in results]
 
 
 def _frozen_on_purpose(trace: Trace) -> set[Tensor]:
@@ -106,7 +142,7 @@ def _presumed_to_train(
 ) -> Iterator[tuple[Backward | Returned, set[Tensor], bool]]:
     """With no optimizer in sight, or an unknown one, the layers that a training step runs are there to learn."""
     for end in trace.of(Returned):
-        reached = set(upstream(Edge(result.node or result, result, False) for result in end.results))
+        reached = flowing(_edges_to(end.results))
         yield end, {leaf for leaf in end.parameters if leaf not in reached and _is_hungry(leaf)}, False
     if backwards and not trace.of(Returned) and all(is_open(step.optimizer) for step in trace.of(Step)):
         trained = (b for b in backwards if trace.of(Step) or isinstance(b.site.node, ast.Return))

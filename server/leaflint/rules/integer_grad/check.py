@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from leaflint.model.events import FlagSet, UsedAsIndex
+from leaflint.model.ops import traits
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, raises
 from leaflint.rules.policy import Cost
@@ -12,7 +13,6 @@ from leaflint.rules.policy import Cost
 CODE = "integer-grad"
 _RAISES = raises("only Tensors of floating point dtype can require gradients")
 _ADVICE = "indices, labels and masks take no gradient: do not ask for one, or make the values floating point"
-_SAME_VALUES = frozenset({"view", "reshape", "to", "cuda", "cpu", "contiguous", "squeeze", "unsqueeze", "flatten", "t"})
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -38,12 +38,16 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
     yield from _learned_from_use(trace)
 
 
+def _keeps_values(op: str) -> bool:
+    return traits.rearranges(op) or op in traits.SAME_VALUES
+
+
 def _learned_from_use(trace: Trace) -> Iterator[Diagnosis]:
     """A tensor of unknown dtype that is later used as an index must be an integer."""
     flags = {flag.tensor: flag for flag in trace.of(FlagSet) if flag.tensor.dtype is None}
     for use in trace.of(UsedAsIndex) if flags else ():
         tensor = use.tensor
-        while tensor not in flags and tensor.node and tensor.op in _SAME_VALUES and len(tensor.node.edges) == 1:
+        while tensor not in flags and tensor.node and _keeps_values(tensor.op) and len(tensor.node.edges) == 1:
             if tensor.dtype is not None or (tensor.op == "to" and tensor.node.edges[0].tensor.device == tensor.device):
                 break
             tensor = tensor.node.edges[0].tensor

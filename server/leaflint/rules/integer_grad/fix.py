@@ -9,13 +9,13 @@ from leaflint.fixes.editing.attempt import expect, fix, present, require
 from leaflint.fixes.repairs import leaves
 from leaflint.interpreter.state.frames import Site
 from leaflint.model.events import FlagSet, Refused, UsedAsIndex
+from leaflint.model.ops import traits
 from leaflint.rules.diagnosis import Diagnosis, assigned_to
 from leaflint.rules.finding import Fix
 from leaflint.source.file import SourceFile
 
 # They give integers only because of how their numbers were typed.
 _INTEGER_BY_ACCIDENT = frozenset({"tensor", "arange", "full", "from_numpy", "as_tensor"})
-_SAME_VALUES = frozenset({"view", "reshape", "unsqueeze", "squeeze", "flatten", "repeat", "expand", "clone", "t"})
 _TAKE_GRADIENTS = ("torch.optim", "torch.autograd.grad")
 
 
@@ -44,7 +44,7 @@ def _is_integer_by_accident(file: SourceFile, node: ast.AST) -> bool:
         return isinstance(made, ast.Assign) and _is_integer_by_accident(file, made.value)
     if isinstance(node, ast.Call) and aliases.qualified(file, node):
         return syntax.called(node) in _INTEGER_BY_ACCIDENT and syntax.keyword(node, "dtype") is None
-    if syntax.called(node) in _SAME_VALUES:
+    if traits.rearranges(syntax.called(node)):
         return _is_integer_by_accident(file, syntax.receiver(node))
     return isinstance(node, ast.Subscript | ast.BinOp) and _is_integer_by_accident(file, sites.operands(node)[0])
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from leaflint.model.graph.tensors import Node, Tensor
+from leaflint.model.ops import traits
 
-_LAYOUT = frozenset({"view", "reshape", "squeeze", "unsqueeze", "index", "t", "transpose", "flatten", "clone"})
 _PRODUCTS = frozenset({"matmul", "mm", "bmm", "linear", "dot", "mul"})
 _CLAMPS = frozenset({"clamp", "clip", "clamp_min"})
 _DEEPEST = 6
@@ -60,6 +60,6 @@ def _exponent(node: Node) -> object:
 
 
 def _maker(target: Node | Tensor) -> Node | None:
-    while isinstance(target, Node) and target.op in _LAYOUT and target.edges:
+    while isinstance(target, Node) and (target.op == "index" or traits.rearranges(target.op)) and target.edges:
         target = target.edges[0].target
     return target if isinstance(target, Node) and target.edges else None

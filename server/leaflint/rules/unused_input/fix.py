@@ -12,10 +12,10 @@ from leaflint.fixes.editing.attempt import Unfit, expect, fix, present, require
 from leaflint.fixes.repairs import cuts, grad_mode, leaves
 from leaflint.model.events import Refused
 from leaflint.model.graph.tensors import mode_at
+from leaflint.model.ops import traits
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.finding import Fix
 
-_RESHAPES = frozenset({"view", "reshape", "flatten", "squeeze", "unsqueeze", "t", "transpose", "permute"})
 _END = sys.maxsize
 
 
@@ -39,7 +39,8 @@ def slice_the_gradient(diagnosis: Diagnosis) -> Fix:
     first = expect(syntax.parent(file, site.node), ast.Subscript)
     require(tensor.site.frame is site.frame and sites.stands_for(site, given, tensor))
     require(len(present(present(expect(diagnosis.event, Refused).backward).inputs)) == 1)
-    require(isinstance(view, ast.Subscript) or syntax.called(view) in _RESHAPES)
+    method = syntax.called(view)
+    require(isinstance(view, ast.Subscript) or (traits.rearranges(method) and not traits.repeats_values(method)))
     whole = view.value if isinstance(view, ast.Subscript) else syntax.receiver(view)
     code, name = file.segment(view), file.segment(whole)
     require(syntax.is_plain(whole) and code.startswith(name) and "\n" not in code)

@@ -4,6 +4,7 @@ import pytest
 
 from leaflint.analysis import Analysis
 from leaflint.index.assignments import may_write_a_tensor
+from leaflint.index.facts import facts_of
 from leaflint.project.project import Project
 
 WRITES = [
@@ -23,7 +24,7 @@ FILLS = ["named['key'] = x", "parts = [None] * 3\nparts[i] = x", "parts = ()\npa
 @pytest.mark.parametrize("body", WRITES + FILLS)
 def test_a_write_is_told_from_the_filling_of_a_container(body):
     (function,) = ast.parse("def forward(x):\n" + "".join(f"    {line}\n" for line in body.splitlines())).body
-    assert may_write_a_tensor(function) == (body in WRITES)
+    assert any(may_write_a_tensor(function, write) for write in facts_of(function).writes) == (body in WRITES)
 
 
 @pytest.mark.parametrize(("name", "codes"), [("test_fit.py", []), ("fit.py", ["missing-zero-grad"])])
