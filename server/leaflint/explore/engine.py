@@ -13,7 +13,7 @@ from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
 from leaflint.index.functions import Entry
 from leaflint.interpreter.state.faults import Contained
-from leaflint.interpreter.state.grounds import Presumption, weakest
+from leaflint.interpreter.state.grounds import Ground, Presumption, weakest
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.project.project import Project
 from leaflint.rules import policy, registry
@@ -73,7 +73,11 @@ def examine(
                     is_granted = granted and spot_of(diagnosis.code, whole(diagnosis.site).span) in granted
                     if (grounds := [] if is_granted else examiner.grounds_of(run, diagnosis)) is not None:
                         diagnosis.events = run.trace.events
-                        repairs = registry.fixes_for(diagnosis, guard) if fixes else ()
+                        repairs = (
+                            registry.fixes_for(diagnosis, guard)
+                            if fixes and weakest(grounds) is not Ground.GUESSED
+                            else ()
+                        )
                         if (finding := finding_of(diagnosis, grounds, repairs)) is not None:
                             findings[key] = finding
         return None if attempts or len(explorer.skipped) > notes_before else runs

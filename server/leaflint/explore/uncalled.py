@@ -72,7 +72,7 @@ def leave(w: World, function: Function, receiver: Value, result: Value) -> bool:
         custom_backward.check_alone(w, function, result)
     if uncalled_modules.is_presumed_trained(w, function):
         uncalled_modules.differentiate(w, function, receiver, result)
-        return False
+        return uncalled_modules.leaves_a_graph_in_a_buffer(w)
     w.trace.returned += shadows.tensors_in(w, result)
     if _is_a_test(function):
         return False

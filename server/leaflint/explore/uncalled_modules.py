@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 
 from leaflint.explore.entry_points import purposes
 from leaflint.explore.entry_points.calls import computes_a_loss
@@ -17,7 +18,7 @@ from leaflint.interpreter.state.frames import Call, unknown_call
 from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import Class, Function, Instance, Library, Seq, Symbol, Value
 from leaflint.model import library
-from leaflint.model.events import Returned
+from leaflint.model.events import Returned, Stored
 from leaflint.model.graph import backward, graph
 from leaflint.model.graph.tensors import Node
 from leaflint.model.nn import modules
@@ -104,10 +105,19 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     if first.requires_grad is not False and first.node is not None and (first.requires_grad or first.computed):
         roots.insert(0, first)
     if roots:
-        backward.run_backward(w, Seq("list", roots), Call(end, [first]))
+        backward.run_backward(w, Seq("list", roots), Call(end, [first, leaves_a_graph_in_a_buffer(w)]))
     own = modules.parameters(w, receiver) if isinstance(receiver, Instance) else []
     is_loss = function.name == "forward" and computes_a_loss(signs.of(function.namespace.file), facts_of(function.node))
     w.trace.add(Returned(w.m.site(end), results, own, is_loss))
+
+
+def leaves_a_graph_in_a_buffer(w: World) -> bool:
+    """Only a second call shows what comes of that. The graph is retained for it, since a caller may detach it."""
+    for stored in w.trace.between(Stored, w.trace.entered, math.inf):
+        tensor, state = shadows.known_tensor(stored.value), modules.state_of(stored.module)
+        if tensor and tensor.node and tensor.requires_grad and state and stored.name in state.buffers:
+            return True
+    return False
 
 
 def _unwrapped(result: Value) -> Value:

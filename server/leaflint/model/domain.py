@@ -255,7 +255,7 @@ class TorchDomain(World):
     def keep(self, holder: Value, value: Value, node: ast.AST) -> None:
         for part in containers.parts_of(value):
             tensor = shadows.known_tensor(part)
-            if tensor is None and isinstance(part, Symbol) and _has_computed(part.sources):
+            if tensor is None and isinstance(part, Symbol) and shadows.follows_from_a_result(part):
                 tensor = shadows.as_tensor(self, part)
             if tensor is not None and tensor.node is not None and isinstance(holder, (Seq, Table)):
                 tensor.stored_at = self.m.site(node)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
-from leaflint.fixes.editing.attempt import Repair, Unfit
+from leaflint.fixes.editing import targets
+from leaflint.fixes.editing.attempt import Repair, Unfit, require
 from leaflint.interpreter.state.faults import Contained
 from leaflint.project.codes import RULE_FOLDERS
 from leaflint.rules.diagnosis import Diagnosis, Rule
@@ -43,5 +44,6 @@ def fixes_for(diagnosis: Diagnosis, guard: Contained) -> list[Fix]:
     for repair in repairs_of(diagnosis.code):
         with guard, suppress(Unfit):  # The finding is worth more than its fix.
             fix = repair(diagnosis)
+            require(targets.can_all_be_assigned(fix.edits, diagnosis.places))
             fixes.setdefault(fix.edits, fix)
     return list(fixes.values())

@@ -70,7 +70,9 @@ def _hides(node: ast.AST, name: str) -> bool:
 
 def parameters(scope: ast.AST) -> list[str]:
     arguments = getattr(scope, "args", None)
-    return [] if arguments is None else [each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)]
+    if not isinstance(arguments, ast.arguments):
+        return []
+    return [each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)]
 
 
 def is_shared(scope: ast.AST, name: str) -> bool:

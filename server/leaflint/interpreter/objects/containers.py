@@ -187,13 +187,14 @@ def _table_item(m: Machine, table: Table, key: Value, node: ast.AST) -> Value:
     entry = table.entries.get(key_of(key))
     if entry is not None:
         return entry[1]
-    if table.default is not None and table.extent is not Extent.OPEN:
-        value = calls.invoke(m, table.default, Call(node))
-        may_be_there = table.entries and (isinstance(key, Symbol) or table.extent is Extent.SAMPLED)
+    if table.default is not None:
+        value, is_open = calls.invoke(m, table.default, Call(node)), table.extent is Extent.OPEN
+        may_be_there = is_open or (table.entries and (isinstance(key, Symbol) or table.extent is Extent.SAMPLED))
         if may_be_there and isinstance(value, (Seq, Table)):
             value.extent = Extent.OPEN
-        put(m, table, key, value)
-        return value
+        if not is_open or isinstance(value, (Seq, Table)):
+            put(m, table, key, value)
+            return value
     if is_constant(key) and all(is_constant(known) for known, _ in table.entries.values()):
         if table.extent is Extent.EXACT and "KeyError" in m.catching:
             raise Raised("KeyError")

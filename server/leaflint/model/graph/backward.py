@@ -14,7 +14,7 @@ from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor, leaves_behind,
 from leaflint.model.graph.walks import Target, Walk, flowing, walk_from
 from leaflint.model.ops.optable import Trait
 from leaflint.model.optim import optimizers
-from leaflint.model.unknown import shadows
+from leaflint.model.unknown import crossings, shadows
 from leaflint.model.world import World
 
 _SAVED_SOMETHING: Final = "if the graph of the loss saves a tensor, as nearly all do"
@@ -118,11 +118,13 @@ def _bridge(walk: Walk, node: Node, earlier: Backward) -> tuple[Node | None, Edg
 def _check(w: World, backward: Backward, node: Node, walk: Walk) -> None:
     if node.freed_by is not None and node.frees:
         user, bridge = _bridge(walk, node, node.freed_by)
-        _fail(w, backward, FreedWalk(backward.site, backward, node.freed_by, bridge, user))
+        presumes = crossings.on_the_way_to(node, walk) + crossings.on_walking_again(node, walk, node.freed_by)
+        _fail(w, backward, FreedWalk(backward.site, backward, node.freed_by, bridge, user, presumes=presumes))
         return
     for saved in node.saved:
         if len(saved.writes) != saved.version:
             fault = Overwritten(backward.site, backward, node, saved, saved.writes[saved.version])
+            fault.presumes = crossings.on_the_way_to(node, walk)
             if node.walked_by is not None:
                 fault.user, fault.bridge = _bridge(walk, node, node.walked_by)
             _fail(w, backward, fault)

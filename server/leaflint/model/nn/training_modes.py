@@ -120,6 +120,14 @@ def note_dropout(w: World, call: Call) -> None:
             test.dependence = "dropout"
 
 
+def note_dropout_off(layer: Symbol) -> None:
+    """The rate of an unknown layer is set to zero, as in a loop over a model's `modules()`."""
+    for whole in layer.lineage():
+        notes_of(whole).has_no_dropout = True
+        if whole.how == "method" and isinstance(model := whole.sources[0], Symbol):
+            notes_of(model).has_no_dropout = True
+
+
 def note_unknown_call(w: World, module: Symbol, site: Site, result: Value) -> None:
     """An unknown object computes something. Only one that has been given a mode is taken for a module."""
     if (last := last_switch(module)) is None and not (module.notes and notes_of(module).weights):

@@ -23,6 +23,10 @@ class Notes:
     stand_in: Instance | Missing | None = MISSING
     """An instance of the class that it is presumed to have."""
     optimizer: Optimizer | None = None
+    first_pick: Symbol | None = None
+    """For the one that represents a container's members: the first of them that was taken by an unknown key."""
+    has_no_dropout: bool = False
+    """The program has set the rate of its dropout layers to zero."""
     switch: ModeSwitch | None = None
     """What last set its training mode."""
     own_call: ast.AST | None = None

@@ -34,6 +34,18 @@ def representative(symbol: Symbol) -> Symbol:
     return member if isinstance(member, Symbol) else symbol
 
 
+def _is_another_pick(symbol: Symbol) -> bool:
+    """Whether it is taken from an unknown container by an unknown key, and one was taken by another such key before.
+
+    The two may be one object or two, so nothing that is done to the second is known to be done to the first.
+    """
+    if symbol.how != "item" or not all(isinstance(source, Symbol) for source in symbol.sources):
+        return False
+    notes = notes_of(representative(symbol))
+    notes.first_pick = notes.first_pick or symbol
+    return notes.first_pick.sources[1] is not symbol.sources[1]
+
+
 def optimizer_for(w: World, symbol: Symbol) -> Optimizer:
     symbol = representative(symbol)
     notes = notes_of(symbol)
@@ -87,7 +99,9 @@ def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
             return MISSING
         backward.run_backward(w, tensor, call)
         return None
-    given = shadows.as_tensor(w, first) if len(call.arguments) == 1 and w.m.site(call.node).is_whole_statement else None
+    # Some engines are also given the model and the optimizer.
+    is_plain = w.m.site(call.node).is_whole_statement and all(map(_may_be_set_up, call.arguments[1:]))
+    given = shadows.as_tensor(w, first) if is_plain else None
     if given is not None and own is not None and given.requires_grad is False and given.cut is None:
         backward.run_backward(w, own, call)
     elif given is not None and own is None and (given.likely_has_graph or given.cut or isinstance(first, Parameter)):
@@ -95,10 +109,17 @@ def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
         if notes_of(symbol).is_called or not w.m.assume(_RUNS_BACKWARD, call.node):
             return MISSING
         notes_of(symbol).is_engine = True
-        backward.run_backward(w, scalers.scaled(w, given, call), call.skip(1))
+        backward.run_backward(w, scalers.scaled(w, given, call), Call(call.node, [], call.keywords))
     else:
         return MISSING
     return None
+
+
+def _may_be_set_up(value: Value) -> bool:
+    """Whether it can be a model or an optimizer, and so is no data."""
+    return doubts.is_lasting(value) or (
+        isinstance(value, Symbol) and value.meaning is None and not value.sort and value.how != "operator"
+    )
 
 
 def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
@@ -116,6 +137,9 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
         return symbol
     if name == "load_state_dict":
         return w.m.unknown(call.node, sort="text")
+    if name in ("zero_grad", "step") and _is_another_pick(symbol):
+        touch_unknown_gradient(w, call.node, Power.CLEAR if name == "zero_grad" else Power.USE)
+        return w.m.unknown(call.node)
     if name == "zero_grad":
         _zero_grad(w, symbol, call)
         return None

@@ -27,6 +27,7 @@ from leaflint.model.unknown.notes import notes_of
 from leaflint.model.world import World
 
 _DEEPEST: Final = 24
+_MOST_STEPS: Final = 4
 _LINEAR: Final = frozenset({"add", "sub", "neg", "sum", "mean"})
 _COMPARISONS: Final = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "invert"})
 
@@ -64,6 +65,14 @@ def indexed_tensor(value: Value, index: Value) -> Tensor | None:
     parts = index.items if isinstance(index, Seq) and index.kind == "tuple" else ()
     tensor = settled_tensor(value) if any(part is ... or isinstance(part, slice) for part in parts) else None
     return tensor or single_tensor(value)
+
+
+def follows_from_a_result(symbol: Symbol, depth: int = 0) -> bool:
+    """Whether it is worked out, in a few steps, from what a model or the like gave."""
+    if any(tensor.computed for tensor in map(known_tensor, symbol.sources) if tensor is not None):
+        return True
+    unknown = (each for each in symbol.sources if isinstance(each, Symbol) and each.meaning is None and not each.sort)
+    return symbol.how != "call" and depth < _MOST_STEPS and any(follows_from_a_result(s, depth + 1) for s in unknown)
 
 
 def as_tensor(w: World, value: Value, depth: int = 0) -> Tensor | None:

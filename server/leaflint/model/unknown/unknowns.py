@@ -83,6 +83,8 @@ def store_attribute(w: World, symbol: Symbol, name: str, value: Value, node: ast
     if (instance := unknown_modules.stand_in(w, symbol)) is not None:
         attributes.store(w.m, instance, name, value, node)
         return True
+    if name == "p" and value == 0:
+        training_modes.note_dropout_off(symbol)
     if name == "grad" and shadows.known_tensor(symbol) is None:
         roles.touch_unknown_gradient(w, node, Power.ALL)
     elif name == "requires_grad" or (name in ("grad", "data") and shadows.settled_tensor(symbol)):

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from leaflint.interpreter.objects.containers import parts_of
 from leaflint.interpreter.state.frames import Loop
 from leaflint.interpreter.state.values import Instance, Seq, Table, Value
-from leaflint.model.events import Backward, ModeSwitch, Optimizer
+from leaflint.model.events import Backward, Kept, ModeSwitch, Optimizer
 from leaflint.model.graph.tensors import Edge, Node, Tensor, mode_at, upstream
 from leaflint.model.nn.training_modes import Forward
 from leaflint.model.trace import Trace
 from leaflint.model.unknown.shadows import known_tensor
-from leaflint.rules.diagnosis import Diagnosis
-from leaflint.rules.evidence.passes import Passes, call_of, name_of_model, origin_of, written_loops
+from leaflint.rules.diagnosis import Diagnosis, quoted
+from leaflint.rules.evidence.kept import nodes_held, stores
+from leaflint.rules.evidence.passes import Passes, call_of, name_of_model, origin_of, weights_of, written_loops
 from leaflint.rules.policy import Cost
 
 _DEEPEST = 3
@@ -35,12 +37,14 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if not is_repeated or not needed.isdisjoint(forwards):
             continue
         if _only_evaluates(trace, loop) or _validates_each_epoch(trace, passes, first):
-            yield _diagnosis(first)
+            yield _diagnosis(first, _piled_up(trace, passes, forwards))
 
 
 def _records_in_evaluation_mode(forward: Forward) -> bool:
     if forward.training is not False or forward.switch is None or not mode_at(forward.site).enabled:
         return False
+    if not any(weights.requires_grad is not False for weights in weights_of(forward)):
+        return False  # A criterion only goes on with the model's graph.
     return any(tensor.requires_grad and tensor.node for tensor in _tensors(forward.result))
 
 
@@ -77,16 +81,40 @@ def _validates_each_epoch(trace: Trace, passes: Passes, forward: Forward) -> boo
     return is_trained and forward not in passes.feeding_a_loss and not trace.passed_over(loop.started)
 
 
-def _diagnosis(forward: Forward) -> Diagnosis:
+def _piled_up(trace: Trace, passes: Passes, forwards: list[Forward]) -> Kept | None:
+    """Where the loop keeps a result of each pass, and with it that pass's graph."""
+    for store in stores(trace):
+        if (pair := store.two_turns()) is None or pair[0].site.loop_between(pair[1].site) not in written_loops(
+            forwards[0].site
+        ):
+            continue
+        kept = pair[1]
+        held = nodes_held(kept.edge)
+        # Any result of the model itself counts, since it is known to record.
+        ends = (kept.edge.target, *(edge.target for node in held if node.callee is None for edge in node.edges))
+        if any(isinstance(node, Node) and passes.around(node.site) in forwards for node in (*held, *ends)):
+            return kept
+    return None
+
+
+def _diagnosis(forward: Forward, kept: Kept | None) -> Diagnosis:
     assert forward.switch is not None
-    site = call_of(forward)
+    site, story = call_of(forward), [(origin_of(forward.switch), "evaluation mode does not turn grad mode off")]
+    if kept is None:
+        cost, fate = Cost.WASTES, "each batch stores a graph that nothing uses"
+    else:
+        cost, fate = Cost.HARMS, "the graphs of all batches pile up with the results that are kept"
+        story.append((kept.site, "kept here with its graph"))
+    # A method such as `encode` makes passes of its layers, but the finding is about the whole.
+    method = site.node.func if site is not forward.site and isinstance(site.node, ast.Call) else None
+    name = quoted(site, method.value, "the model") if isinstance(method, ast.Attribute) else name_of_model(forward)
     return Diagnosis(
         "eval-graph",
-        Cost.HARMS,
-        f"{name_of_model(site)} is evaluated with grad mode on, so each batch stores a graph that nothing uses",
+        cost,
+        f"{name} is evaluated with grad mode on, so {fate}",
         site=site,
         label="keeps its activations for a backward that never comes",
         event=forward,
-        story=[(origin_of(forward.switch), "evaluation mode does not turn grad mode off")],
+        story=story,
         advice="evaluate under `torch.no_grad()`",
     )

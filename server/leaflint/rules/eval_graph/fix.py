@@ -16,7 +16,7 @@ def evaluate_without_grad(diagnosis: Diagnosis) -> Fix:
     statement = syntax.statement_of(site.file, loop.node)
     # The same loop may train when it is called with other arguments.
     require(not syntax.calls([statement], "backward", "grad", "step"))
-    require(all(written_loops(each)[:1] != [loop] for each, _ in diagnosis.story))
+    require(written_loops(sites.origin(diagnosis))[:1] != [loop])
     return fix("Evaluate under `torch.no_grad()`", grad_mode.wrap(site.file, [statement], "no_grad"))
 
 

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from functools import cached_property
 
 from leaflint.interpreter.state.frames import Loop, Site
-from leaflint.interpreter.state.values import Symbol, Value
+from leaflint.interpreter.state.values import Instance, Symbol, Value
 from leaflint.model.events import Backward, ModeSwitch, ReadOut
 from leaflint.model.graph.tensors import Node, Tensor, upstream
 from leaflint.model.nn import modules
@@ -87,8 +87,18 @@ def call_of(forward: Forward) -> Site:
     return site
 
 
-def name_of_model(site: Site) -> str:
-    return quoted(site, site.node.func if isinstance(site.node, ast.Call) else None, "the model")
+def name_of_model(forward: Forward) -> str:
+    """What the outermost code that holds the module calls it."""
+    module, site = forward.module, forward.site
+    while site.frame.receiver is module and site.frame.caller is not None:
+        site = site.frame.caller
+    unnamed = f"this `{module.cls.name}`" if isinstance(module, Instance) and module.cls.node else "the model"
+    match site.node:
+        case ast.Call(ast.Attribute(name, method)) if site is not forward.site or method == "forward":
+            return quoted(site, name, unnamed)
+        case ast.Call(name) if site is forward.site:
+            return quoted(site, name, unnamed)
+    return unnamed
 
 
 def written_loops(site: Site) -> list[Loop]:

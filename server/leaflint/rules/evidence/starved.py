@@ -45,7 +45,15 @@ def starved_by_cuts(trace: Trace) -> list[Starved]:
     for end, hungry, is_known in (*_meant_to_train(trace, backwards), *_presumed_to_train(trace, backwards)):
         roots = end.cuts if isinstance(end, Backward) else [result.cut for result in end.results if result.cut]
         cuts = [cut for root in roots for cut in root.history()] if hungry - blamed else []
-        for cut in sorted(cuts, key=lambda cut: cut.site.time):
+        # Mending a cut changes nothing while a later one still stops the same gradients.
+        masked = {
+            earlier
+            for cut in cuts
+            if not hungry.isdisjoint(leaves_behind(cut.edges))
+            for earlier in cut.history()
+            if earlier is not cut
+        }
+        for cut in sorted(cuts, key=lambda cut: (cut in masked, cut.site.time)):
             behind = [
                 leaf for leaf in leaves_behind(cut.edges, sure_only=False) if leaf in hungry and leaf not in blamed
             ]

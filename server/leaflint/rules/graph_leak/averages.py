@@ -1,4 +1,4 @@
-"""The part of `graph-leak` about an average of weights that is updated with grad mode on."""
+"""The part of `graph-leak` about moving averages that are updated with grad mode on."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import ast
 from collections.abc import Iterator
 from typing import Final
 
-from leaflint.model.events import Kept, Step
-from leaflint.model.graph.tensors import Node, Tensor
+from leaflint.interpreter.state.values import Instance
+from leaflint.model.events import Kept, Returned, Step, Stored
+from leaflint.model.graph.tensors import Node, Tensor, upstream
+from leaflint.model.nn import modules
 from leaflint.model.trace import Trace
+from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis, earlier, name_of
 from leaflint.rules.policy import Cost
 
@@ -16,7 +19,7 @@ _BLENDS: Final = frozenset({"add", "sub", "rsub", "lerp", "mul", "rmul", "imul",
 _LONGEST_UPDATE: Final = 12
 
 
-def recorded(trace: Trace) -> Iterator[Diagnosis]:
+def of_weights(trace: Trace) -> Iterator[Diagnosis]:
     if not trace.of(Step):
         return
     reported: set[ast.AST] = set()
@@ -40,6 +43,31 @@ def recorded(trace: Trace) -> Iterator[Diagnosis]:
                 advice="update it under `torch.no_grad()`",
                 variant="average",
                 tensor=kept.tensor,
+            )
+
+
+def in_buffers(trace: Trace) -> Iterator[Diagnosis]:
+    """A `forward` with no caller in sight blends each batch into a buffer, and no backward is seen to free it."""
+    latest: dict[tuple[Instance, str], Node] = {}
+    for stored in trace.of(Stored) if trace.of(Returned) and not trace.fails() else ():
+        tensor, state = known_tensor(stored.value), modules.state_of(stored.module)
+        if tensor is None or tensor.node is None or not tensor.requires_grad or state is None:
+            continue
+        before, latest[stored.module, stored.name] = latest.get((stored.module, stored.name)), tensor.node
+        if before is None or stored.name not in state.buffers or before.site.loop_between(stored.site) is None:
+            continue
+        if before in upstream(tensor.node.edges, sure_only=True):
+            yield Diagnosis(
+                "graph-leak",
+                Cost.HARMS,
+                f"the buffer `{stored.name}` keeps the graph of every call alive, so memory grows with each step",
+                site=stored.site,
+                label="kept here with its graph",
+                event=stored,
+                story=[(before.site, f"the graph so far ends here{earlier(before.site, stored.site)}")],
+                advice="update it from detached values, or under `torch.no_grad()`",
+                variant="average",
+                tensor=tensor,
             )
 
 

@@ -4,52 +4,105 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import combinations, permutations
+from itertools import permutations
+from typing import Final
 
-from leaflint.interpreter.objects.containers import parts_of
-from leaflint.interpreter.state.values import Seq, Table
+from leaflint.interpreter.state.frames import Site
 from leaflint.model.events import Backward, Clear, Kept, LayerCall, Returned, Step
-from leaflint.model.graph.tensors import Edge, Node, Tensor, upstream
+from leaflint.model.graph.tensors import Edge, Node, leaves_behind, mode_at, upstream
+from leaflint.model.graph.walks import Target
 from leaflint.model.trace import Trace
-from leaflint.model.unknown.shadows import known_tensor
-from leaflint.rules.diagnosis import Diagnosis, Note, assigned_to, callers, made, quoted
+from leaflint.rules.diagnosis import Diagnosis, Note, callers, made, quoted
+from leaflint.rules.evidence.kept import Store, nodes_held, stores
 from leaflint.rules.evidence.stacks import runs_under
-from leaflint.rules.graph_leak import averages
+from leaflint.rules.graph_leak import averages, lifetimes
 from leaflint.rules.policy import Cost
 
-_MOST_CHECKED = 400
-_LONGEST_CHAIN = 64
-_NODES = "the graph nodes of every step alive: backward frees the activations, so memory grows a little with each step"
-_UNFREED = "the graph of every step alive, with activations that no backward frees, so memory grows with the loop"
-_ACTIVATIONS = "the graph of every batch alive, with all its activations, so memory grows with the loop"
-
-Target = Node | Tensor
+_NODES: Final = (
+    "the graph nodes of every step alive: backward frees the activations, so memory grows a little with each step"
+)
+_NODES_OF_AN_EPOCH: Final = (
+    "the graph nodes of an epoch's steps alive, which costs a little memory until it starts anew"
+)
+_UNFREED: Final = (
+    "the graph of every step alive, with activations that no backward frees, so memory grows with the loop"
+)
+_ACTIVATIONS: Final = "the graph of every batch alive, with all its activations, so memory grows with the loop"
+_MOST_NODES: Final = 8
+_MOST_TERMS: Final = 64
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
-    yield from averages.recorded(trace)
-    by_place: dict[tuple[ast.AST, object], list[Kept]] = {}
-    for kept in trace.of(Kept):
-        if kept.site.iteration is not None:
-            by_place.setdefault((kept.site.node, kept.holder), []).append(kept)
-    if not by_place or any(backward.failed for backward in trace.of(Backward)):
+    yield from averages.of_weights(trace)
+    yield from averages.in_buffers(trace)
+    found = stores(trace)
+    if not found or trace.of(Returned) or any(backward.failed for backward in trace.of(Backward)):
         return
-    needed = set(upstream(edge for backward in trace.of(Backward) for edge in backward.edges))
-    returned = set(upstream(Edge(tensor.node, tensor, False) for tensor in trace.returned if tensor.node))
+    graphs = _Graphs(trace)
     reported: set[Target] = set()
-    for (_, holder), times in list(by_place.items())[:_MOST_CHECKED]:
-        found = _trained_total(times, needed) if holder is None else _trained_collection(times, holder, needed)
-        if found is not None and not _spans_steps(trace, found[1]):
+    for store in found:
+        spent = _spent_total(store, graphs) if store.container is None else _spent_items(store, graphs)
+        if spent is None:
+            yield from _never_differentiated(trace, store, graphs)
+        elif _spans_steps(trace, spent[1]) and reported.isdisjoint(nodes_held(spent[0].edge, graphs.needed)):
+            reported.update(each.edge.target for each in store.additions if each.edge.target not in graphs.needed)
+            yield _after_backward(store, *spent, graphs)
+
+
+class _Graphs:
+    """What the backwards of a run make of its graphs."""
+
+    def __init__(self, trace: Trace) -> None:
+        backwards = trace.of(Backward)
+        self.needed = set(upstream(edge for backward in backwards for edge in backward.edges))
+        self.returned = set(upstream(Edge(tensor.node, tensor, False) for tensor in trace.returned if tensor.node))
+        self._terms = {term: backward for backward in backwards if backward.accumulates for term in _terms(backward)}
+        self.code_of_losses = {term.site.node for term in self._terms}
+
+    def spent_by(self, node: Node) -> Backward | None:
+        """The backward that has gone through it. A term of a loss has a graph, even one that is out of sight."""
+        backward = node.walked_by or self._terms.get(node)
+        return backward if backward is not None and backward.accumulates else None
+
+
+def _terms(backward: Backward) -> list[Node]:
+    """The loss, and what it is the sum of."""
+    terms = [edge.target for edge in backward.edges if isinstance(edge.target, Node)]
+    for term in terms:
+        if term.op.lstrip("ir") in ("add", "sum") and len(terms) < _MOST_TERMS:
+            terms += [e.target for e in term.edges if isinstance(e.target, Node) and e.tensor.likely_has_graph]
+    return terms
+
+
+def _spent_total(store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
+    """A sum that no backward needs, and that holds the same part of the graphs of two steps."""
+    for kept in store.still_held():
+        is_builtin_sum = isinstance(kept.site.node, ast.Call) and isinstance(kept.site.node.func, ast.Name)
+        if kept.edge.target in graphs.needed or is_builtin_sum:
             continue
-        if found is not None and reported.isdisjoint(_unneeded(found[0].edge, needed)):
-            kept, backward = found
-            reported.update(each.edge.target for each in times if each.edge.target not in needed)
-            story = [(backward.site, "this step's graph is no longer needed")]
-            yield _diagnosis(kept, holder, story, "trained", _UNFREED if _keeps_activations(kept, needed) else _NODES)
-        elif found is None and not trace.fails() and not trace.of(Returned):
-            pair = _two_turns(times, holder)
-            if pair is not None and _is_evaluation(trace, *pair, needed | returned):
-                yield _diagnosis(pair[1], holder, [], "evaluation", _ACTIVATIONS)
+        spent = [(node, by) for node in nodes_held(kept.edge, graphs.needed) if (by := graphs.spent_by(node))]
+        loops = {iteration.loop for iteration in kept.site.iterations()}
+        for (first, earlier), (second, later) in permutations(spent[:_MOST_NODES], 2):
+            is_repeat = first.site.node is second.site.node and earlier is not later
+            if is_repeat and first.site.time < second.site.time and first.site.loop_between(second.site) in loops:
+                return kept, later
+    return None
+
+
+def _spent_items(store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
+    """A container that gains, in each turn of a loop, something from the graph of that turn's own backward."""
+    spent = [
+        (kept, backward)
+        for kept in store.still_held()
+        for node in nodes_held(kept.edge, graphs.needed)
+        if (backward := graphs.spent_by(node)) and backward.site.loop_between(kept.site) is None
+    ]
+    for kept, backward in spent:
+        first, earliest = spent[0]
+        loop = first.site.loop_between(kept.site)
+        if loop is not None and earliest.site.loop_between(backward.site) is loop:
+            return kept, backward
+    return None
 
 
 def _spans_steps(trace: Trace, backward: Backward) -> bool:
@@ -63,91 +116,14 @@ def _spans_steps(trace: Trace, backward: Backward) -> bool:
     return not updates or any(turn.loop.node is loop.node for update in updates for turn in update.site.iterations())
 
 
-def _unneeded(edge: Edge, needed: set[Target]) -> list[Node]:
-    """The nodes behind an edge that no backward uses, and the first ones past them that some backward does."""
-    nodes = _followed([edge])
-    for node in nodes:
-        if node not in needed and node.callee is None and len(nodes) < _LONGEST_CHAIN:
-            nodes += [target for target in _followed(node.edges) if target not in nodes]
-    return nodes
-
-
-def _followed(edges: list[Edge]) -> list[Node]:
-    """Of the results of an unknown call, only those that are known to require grad hold its graph."""
-    return [
-        e.target for e in edges if isinstance(e.target, Node) and (e.target.callee is None or e.tensor.requires_grad)
-    ]
-
-
-def _trained_total(times: list[Kept], needed: set[Target]) -> tuple[Kept, Backward] | None:
-    """A sum that no backward needs, and that holds the same part of the graphs of two steps."""
-    for kept in times[:16]:
-        if kept.edge.target in needed or (isinstance(kept.site.node, ast.Call) and _is_builtin_sum(kept.site.node)):
-            continue
-        spent = [node for node in _unneeded(kept.edge, needed) if node.walked_by and node.walked_by.accumulates]
-        loops = {iteration.loop for iteration in kept.site.iterations()}
-        for first, second in permutations(spent[:8], 2):
-            is_repeat = first.site.node is second.site.node and first.walked_by is not second.walked_by
-            is_repeat = is_repeat and first.site.time < second.site.time
-            if is_repeat and second.walked_by and first.site.loop_between(second.site) in loops:
-                return kept, second.walked_by
-    return None
-
-
-def _is_builtin_sum(call: ast.Call) -> bool:
-    return isinstance(call.func, ast.Name)
-
-
-def _still_held(times: list[Kept], holder: object) -> list[Kept]:
-    if not isinstance(holder, Seq | Table) or (isinstance(holder, Seq) and holder.bounded):
-        return []
-    items = parts_of(holder)
-    if isinstance(holder, Seq) and holder.last_seen is not None and holder.last_seen[0] >= times[-1].site.time:
-        items = holder.last_seen[1]  # What becomes of it after the loop does not matter.
-    held = {id(known_tensor(part)) for item in items for part in parts_of(item)}
-    return [kept for kept in times if kept.lasts_an_epoch or id(kept.tensor) in held]
-
-
-def _trained_collection(times: list[Kept], holder: object, needed: set[Target]) -> tuple[Kept, Backward] | None:
-    """A list that gains, in each turn of a loop, something from the graph of that turn's own backward."""
-    spent = [
-        (kept, node.walked_by)
-        for kept in _still_held(times, holder)[:16]
-        for node in _unneeded(kept.edge, needed)
-        if node.walked_by and node.walked_by.accumulates and node.walked_by.site.loop_between(kept.site) is None
-    ]
-    for kept, backward in spent:
-        first, earliest = spent[0]
-        loop = first.site.loop_between(kept.site)
-        if loop is not None and earliest.site.loop_between(backward.site) is loop:
-            return kept, backward
-    return None
-
-
-def _two_turns(times: list[Kept], holder: object) -> tuple[Kept, Kept] | None:
-    """Two turns of a loop that add to one list, or to one running total."""
-    alive = times[:16] if holder is None else _still_held(times, holder)
-    for first, second in combinations(alive[:16], 2):
-        node = second.edge.target
-        is_chained = isinstance(node, Node) and any(edge.target is first.edge.target for edge in node.edges)
-        if (holder is not None or is_chained) and first.site.loop_between(second.site) is not None:
-            return first, second
-    return None
-
-
-def _is_evaluation(trace: Trace, first: Kept, second: Kept, needed: set[Target]) -> bool:
-    """A loop runs a model in evaluation mode with grad mode on, and nothing ever differentiates what it keeps."""
-    node = second.edge.target
-    if (
-        not isinstance(node, Node)
-        or node in needed
-        or node.exposed
-        or not second.edge.sure
-        or trace.passed_over(first.site.time)
-    ):
-        return False
-    calls = [c for c in trace.of(LayerCall) if first.site.time < c.site.time < second.site.time and not c.callers]
-    return any(call.evaluating for call in calls) and not runs_under(second.site, "forward")
+def _after_backward(store: Store, kept: Kept, backward: Backward, graphs: _Graphs) -> Diagnosis:
+    if _keeps_activations(kept, graphs.needed):
+        cost, what = Cost.HARMS, _UNFREED
+    elif lifetimes.lasts_one_epoch(store, kept):
+        cost, what = Cost.WASTES, _NODES_OF_AN_EPOCH
+    else:
+        cost, what = Cost.HARMS, _NODES
+    return _diagnosis(kept, cost, what, (backward.site, "this step's graph is no longer needed"), "trained")
 
 
 def _keeps_activations(kept: Kept, needed: set[Target]) -> bool:
@@ -160,28 +136,50 @@ def _keeps_activations(kept: Kept, needed: set[Target]) -> bool:
     )
 
 
-def _diagnosis(kept: Kept, holder: object, story: list[Note], variant: str, cost: str) -> Diagnosis:
+def _never_differentiated(trace: Trace, store: Store, graphs: _Graphs) -> Iterator[Diagnosis]:
+    pair = None if trace.fails() else store.two_turns()
+    if pair is None:
+        return
+    first, second = pair
+    node = second.edge.target
+    if not isinstance(node, Node) or node in graphs.needed or node.exposed or runs_under(second.site, "forward"):
+        return
+    if trace.passed_over(first.site.time):
+        return
+    origin = made(second.tensor, "computed with grad mode on")
+    if second.edge.sure and node not in graphs.returned and _evaluates_between(trace, first.site, second.site):
+        yield _diagnosis(second, Cost.HARMS, _ACTIVATIONS, origin, "evaluation")
+    elif _is_outdated(trace, first, second, graphs):
+        yield _diagnosis(second, Cost.HARMS, _UNFREED, origin, "outdated")
+
+
+def _evaluates_between(trace: Trace, first: Site, second: Site) -> bool:
+    return any(call.evaluating and not call.callers for call in trace.between(LayerCall, first.time, second.time))
+
+
+def _is_outdated(trace: Trace, first: Kept, second: Kept, graphs: _Graphs) -> bool:
+    """A step has changed the weights that the first was computed from, so no backward can ever want its graph."""
+    is_computed_like_a_loss = first.tensor.site.node in graphs.code_of_losses and mode_at(first.tensor.site).enabled
+    if first.edge.target in graphs.needed or not (first.edge.sure or is_computed_like_a_loss):
+        return False
+    weights = set(leaves_behind([first.edge], sure_only=not is_computed_like_a_loss))
+    steps = trace.between(Step, first.site.time, second.site.time)
+    return any(applied.leaf in weights and applied.leaf.is_parameter for step in steps for applied in step.applied)
+
+
+def _diagnosis(kept: Kept, cost: Cost, what: str, note: Note, variant: str) -> Diagnosis:
     site = kept.site
-    target = assigned_to(site) or (
-        site.node.func.value if isinstance(site.node, ast.Call) and isinstance(site.node.func, ast.Attribute) else None
-    )
-    if isinstance(site.node, ast.Subscript):
-        target = site.node.value
     unnamed = "the trainer's list of outputs" if isinstance(site.node, ast.Return) else "this list"
-    name = quoted(site, target, "this total" if holder is None else unnamed)
+    name = quoted(site, lifetimes.expression_of(site), "this total" if kept.holder is None else unnamed)
     is_evaluation = variant == "evaluation"
     return Diagnosis(
         "graph-leak",
-        Cost.HARMS,
-        f"{name} keeps {cost}",
+        cost,
+        f"{name} keeps {what}",
         site=site,
         label="kept here with its graph",
         event=kept,
-        story=[
-            *story,
-            *([made(kept.tensor, "computed with grad mode on")] if is_evaluation else []),
-            *callers(site, story[0][0] if story else kept.tensor.site),
-        ],
+        story=[note, *callers(site, note[0])],
         advice="evaluate under `torch.no_grad()`" if is_evaluation else "keep `.item()` or `.detach()` of it instead",
         variant=variant,
         tensor=kept.tensor,

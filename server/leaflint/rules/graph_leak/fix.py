@@ -29,7 +29,7 @@ def evaluate_without_grad(diagnosis: Diagnosis) -> Fix:
 def average_without_grad(diagnosis: Diagnosis) -> Fix:
     require(diagnosis.variant == "average")
     site = diagnosis.site
-    require(not isinstance(site.statement, ast.Return))
+    require(isinstance(diagnosis.event, Kept) and not isinstance(site.statement, ast.Return))
     return fix("Update the average under `no_grad`", grad_mode.wrap(site.file, [site.statement], "no_grad"))
 
 

@@ -7,11 +7,13 @@ from itertools import pairwise
 from typing import Final
 
 from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.values import Instance, Symbol
 from leaflint.model.events import Backward, Loaded, ModeSwitch, UnknownCall
 from leaflint.model.graph.tensors import mode_at
 from leaflint.model.nn.training_modes import Forward, ModeUse
 from leaflint.model.trace import Trace
+from leaflint.model.unknown.notes import notes_of
 from leaflint.rules.diagnosis import Diagnosis, Note, earlier
 from leaflint.rules.evidence.passes import Passes, name_of_model, origin_of, share_a_loop, written_loops
 from leaflint.rules.evidence.stacks import runs_under
@@ -22,12 +24,12 @@ _WHILE_TRAINING: Final = {
     "dropout": "with its dropout turned off",
     "batch norm": "with the statistics of its batch norm frozen",
     "test": "on the branch that is meant for evaluation",
-    "unknown": "without any dropout or batch norm updates that it has",
+    "unknown": "with its dropout and batch norm updates turned off",
 }
 _WHILE_EVALUATING: Final = {
     "dropout": "its dropout makes the results random",
     "batch norm": "its batch norm learns from this data",
-    "unknown": "the results are wrong if it has dropout or batch norm",
+    "unknown": "its dropout and batch norm spoil the results",
 }
 
 
@@ -114,12 +116,22 @@ def _was_training(trace: Trace, passes: Passes, forward: Forward) -> bool:
     )
 
 
+def _that_the_mode_matters(use: ModeUse) -> list[Presumption]:
+    """Most models have a layer that depends on the mode, or nobody would switch it."""
+    if use.dependence != "unknown":
+        return []
+    if isinstance(use.module, Symbol) and any(notes_of(whole).has_no_dropout for whole in use.module.lineage()):
+        return [Presumption(Ground.GUESSED, "if it has batch norm")]
+    return [Presumption(Ground.USUAL, "if it has such layers")]
+
+
 def _left_on(forward: Forward, use: ModeUse, switch: ModeSwitch, verb: str, story: list[Note]) -> Diagnosis:
     site = origin_of(switch)
     return Diagnosis(
         CODE,
-        Cost.HARMS,
-        f"{name_of_model(forward.site)} {verb} evaluation mode, and then trains {_WHILE_TRAINING[use.dependence]}",
+        # A model that is loaded for fine-tuning is often left without its dropout on purpose.
+        Cost.WASTES if switch.implied and use.dependence != "batch norm" else Cost.HARMS,
+        f"{name_of_model(forward)} {verb} evaluation mode, and then trains {_WHILE_TRAINING[use.dependence]}",
         site=site,
         label=f"evaluation mode starts here{earlier(site, forward.site)}",
         event=forward,
@@ -127,6 +139,7 @@ def _left_on(forward: Forward, use: ModeUse, switch: ModeSwitch, verb: str, stor
         story=[*story, *((call, "called from here") for call in _calls_apart(site, forward.site))],
         advice="call `train()` before training" if switch.implied else "call `train()` again after evaluating",
         variant="never-on" if switch.implied else "left-on",
+        presumes=_that_the_mode_matters(use),
     )
 
 
@@ -148,13 +161,14 @@ def _evaluated_in_training_mode(
     yield Diagnosis(
         CODE,
         Cost.HARMS,
-        f"{name_of_model(forward.site)} is evaluated in training mode, so {_WHILE_EVALUATING[use.dependence]}",
+        f"{name_of_model(forward)} is evaluated in training mode, so {_WHILE_EVALUATING[use.dependence]}",
         site=forward.site,
         label="runs with grad mode off, but in training mode",
         event=forward,
         story=[reason, (read.site, "its result is read here")],
         advice="call `eval()` before evaluating, and `train()` after",
         variant="evaluated",
+        presumes=_that_the_mode_matters(use),
     )
 
 

@@ -1,0 +1,53 @@
+"""What a backward presumes where its way leads through a call that is not followed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Final
+
+from leaflint.interpreter.state.grounds import Ground, Presumption
+from leaflint.interpreter.state.values import PARTS
+from leaflint.model.events import Backward
+from leaflint.model.graph.tensors import Edge, Node, Tensor, upstream
+from leaflint.model.graph.walks import Walk
+
+_MOST_PLAIN_ARGUMENTS: Final = 2
+"""A model takes a batch and perhaps labels. What takes more, as a loss with phases does, often detaches some."""
+
+
+def on_the_way_to(node: Node, walk: Walk) -> tuple[Presumption, ...]:
+    return tuple(_passes_gradients_back(user) for user, _ in walk.route(node) if user and user.callee is not None)
+
+
+def on_walking_again(node: Node, walk: Walk, earlier: Backward) -> tuple[Presumption, ...]:
+    """One node stands for all that the call computes, but two of its results may have no saved tensor in common."""
+    user = walk.sure[node][0]
+    if node.callee is None or (user is not None and user.callee is node.callee):
+        return ()  # A state that a model is given back is what its result was computed from.
+    now = {edge.tensor for edge in _edges_into(node, [walk.route(node)[0][1]])}
+    before = {edge.tensor for edge in _edges_into(node, earlier.edges)}
+    if now.isdisjoint(before) and all(map(_is_one_of_several, now | before)):
+        return (Presumption(Ground.GUESSED, f"if the results of `{_name_of(node)}` share a part of their graph"),)
+    return ()
+
+
+def _passes_gradients_back(call: Node) -> Presumption:
+    written = call.site.node
+    count = len(written.args) + len(written.keywords) if isinstance(written, ast.Call) else 0
+    if count <= _MOST_PLAIN_ARGUMENTS:
+        return Presumption(Ground.USUAL, f"if `{_name_of(call)}` keeps the graph")
+    return Presumption(Ground.GUESSED, f"unless `{_name_of(call)}` detaches what it is given")
+
+
+def _edges_into(node: Node, roots: list[Edge]) -> Iterator[Edge]:
+    inner = (edge for each in upstream(roots) if isinstance(each, Node) for edge in each.edges)
+    return (edge for edge in (*roots, *inner) if edge.target is node)
+
+
+def _is_one_of_several(result: Tensor) -> bool:
+    return result.op in PARTS
+
+
+def _name_of(call: Node) -> str:
+    return ast.unparse(call.site.node.func) if isinstance(call.site.node, ast.Call) else call.op

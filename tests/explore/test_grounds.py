@@ -1,0 +1,128 @@
+"""What a finding is said to rest on, and what becomes of a fault that rests on too much."""
+
+import textwrap
+
+from leaflint.analysis import check_text
+
+HEAD = (
+    "import argparse, json, torch\nsettings = json.load(open('settings.json'))\nw = torch.ones(3, requires_grad=True)\n"
+)
+
+
+def found(text):
+    findings = check_text(HEAD + textwrap.dedent(text))
+    return [(f.severity, f.ground, f.message.partition(" (")[2].rstrip(")")) for f in findings]
+
+
+def test_a_test_that_only_leads_to_the_fault_costs_nothing():
+    text = """
+        if settings["train"]:
+            y = w.exp()
+            y += 1
+            y.sum().backward()
+    """
+    assert found(text) == [("error", "proved", "")]
+
+
+def test_a_branch_that_does_the_harm_is_named():
+    text = """
+        y = w.exp()
+        if settings["inner"]:
+            y.sum().backward()
+        y.mean().backward()
+    """
+    assert found(text) == [("warning", "option", 'when `settings["inner"]` is true')]
+
+
+def test_a_branch_that_holds_the_remedy_is_trusted():
+    text = """
+        y = w.exp()
+        if settings["shared"]:
+            y = y.clone()
+        y += 1
+        y.sum().backward()
+    """
+    assert found(text) == []
+
+
+def test_two_separate_tests_may_exclude_each_other():
+    text = """
+        y = w.exp()
+        if settings["early"]:
+            y.sum().backward()
+        if settings["late"]:
+            y.mean().backward()
+    """
+    assert found(text) == []
+
+
+def test_a_default_is_an_option():
+    text = """
+        class Gate(torch.nn.Module):
+            def __init__(self, shift=False):
+                super().__init__()
+                self.shift, self.mix = shift, torch.nn.Linear(3, 3)
+
+            def forward(self, x):
+                y = self.mix(x).sigmoid()
+                if self.shift:
+                    y += 1
+                return y
+    """
+    assert found(text) == [("warning", "usual", "when `Gate` is trained, when `shift` is changed from its default")]
+
+
+def test_a_cut_under_a_test_of_its_own_is_meant():
+    text = """
+        body, head = torch.nn.Linear(3, 3), torch.nn.Linear(3, 1)
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()])
+        features = body(torch.ones(3))
+        if settings["probe"]:
+            features = features.detach()
+        head(features).sum().backward()
+        optimizer.step()
+    """
+    assert found(text) == []
+
+
+def test_a_branch_that_no_caller_takes_is_an_option():
+    text = """
+        def fit(twice):
+            loss = torch.ones(3, requires_grad=True).exp().sum()
+            loss.backward()
+            if twice:
+                loss.backward()
+        fit(False)
+    """
+    assert found(text) == [("warning", "option", "when `twice` is true")]
+
+
+def test_a_guess_gets_no_fix():
+    text = """
+        def slopes(critic, action):
+            critic.parameters()
+            action = action.detach().requires_grad_()
+            first, second = critic(action)
+            return torch.autograd.grad(first.sum(), action), torch.autograd.grad(second.sum(), action)
+    """
+    (finding,) = check_text(HEAD + textwrap.dedent(text))
+    assert (finding.severity, finding.ground, finding.fixes) == ("hint", "guessed", ())
+
+
+def test_a_model_is_called_what_the_user_calls_it():
+    text = """
+        class Net(torch.nn.Sequential):
+            def cost(self, x):
+                return self(x).sum()
+        net, x = Net(torch.nn.Linear(3, 3), torch.nn.Dropout()), torch.ones(3)
+        optimizer = torch.optim.SGD(net.parameters())
+        for _ in range(20):
+            optimizer.zero_grad()
+            net.cost(x).backward()
+            optimizer.step()
+            net.eval()
+            with torch.no_grad():
+                print(net(x).sum().item())
+    """
+    (finding,) = check_text(HEAD + textwrap.dedent(text))
+    assert finding.message.startswith("`net` is left in evaluation mode")
