@@ -13,6 +13,7 @@ from leaflint.project.codes import RULE_FOLDERS
 PACKAGE = Path(leaflint.__file__).parent
 # A module belongs to the longest of these that its name starts with.
 ORDER = [
+    "probe.order",
     "source",
     "project",
     "cache",
@@ -38,7 +39,7 @@ MAY_IMPORT = {
     **{part: [*ORDER, part] for part in FRONT_ENDS},
     "cli": [*ORDER, "cli", "debug", "probe"],
     "debug": [*ORDER, "debug", "probe"],
-    "probe": ["probe"],
+    "probe": ["probe", "probe.order"],
     "__main__": ["cli"],
     # For `%load_ext leaflint`.
     "__init__": ["probe", "debug"],

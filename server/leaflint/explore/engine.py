@@ -11,7 +11,7 @@ from leaflint.explore.certainty import Examiner
 from leaflint.explore.coverage import Coverage
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
-from leaflint.index.functions import Entry
+from leaflint.index.functions import TOP_LEVEL, Entry
 from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.grounds import Ground, Presumption, weakest
 from leaflint.project.codes import SYNTAX_SKIPPED
@@ -19,6 +19,7 @@ from leaflint.project.project import Project
 from leaflint.rules import policy, registry
 from leaflint.rules.diagnosis import Diagnosis, whole
 from leaflint.rules.finding import Finding, Fix, Severity
+from leaflint.rules.order.flow import judging
 from leaflint.source.file import SourceFile
 from leaflint.source.span import Label, Span
 
@@ -89,10 +90,25 @@ def examine(
             with known.watching(entry) as remember:
                 if runs := judge(entry):
                     remember(runs)
+    with Contained(explorer.skipped, explorer.place(TOP_LEVEL)) as guard:
+        add_flow_findings(file, findings, guard if fixes else None)
     files, coverage = {file.path, *explorer.files}, explorer.progress.coverage
     return Examination(
         [*findings.values(), *syntax_hints(file)], list(explorer.skipped), files, coverage, explorer.steps
     )
+
+
+def add_flow_findings(file: SourceFile, findings: dict[object, Finding], fixing: Contained | None) -> None:
+    """The faults of order that the file's control flow shows, and that no run has warned of."""
+    for diagnosis in judging.diagnoses(file):
+        places, own = {site.span for site in diagnosis.places}, diagnosis.site.span
+        warned = (
+            each for each in findings.values() if each.code == diagnosis.code and each.severity is not Severity.HINT
+        )
+        if not any(each.span in places or own in {label.span for label in each.related} for each in warned):
+            repairs = registry.fixes_for(diagnosis, fixing) if fixing else ()
+            if (finding := finding_of(diagnosis, diagnosis.presumes, repairs)) is not None:
+                findings[diagnosis.identity] = finding
 
 
 def spot_of(code: str, span: Span) -> Spot:

@@ -26,7 +26,7 @@ from leaflint.interpreter.state.values import (
 )
 from leaflint.model import introspection, library
 from leaflint.model.descriptions import Described, Effect
-from leaflint.model.events import Kept, LayerCall, Paused, UnknownCall, UsedAsIndex
+from leaflint.model.events import Kept, LayerCall, UnknownCall, UsedAsIndex
 from leaflint.model.graph import custom_functions, grads, modes
 from leaflint.model.graph.graph import edge_to
 from leaflint.model.graph.tensors import Mode, Tensor, mode_at
@@ -85,7 +85,6 @@ class TorchDomain(World):
         if name == "backward":
             escape.wake(self.m)  # Hooks run.
         if self.paused and name in ("step", "zero_grad") and self._is_paused(receiver, call):
-            self.trace.add(Paused(self.m.site(call.node)))
             return None
         if isinstance(receiver, Tensor):
             return tensor_api.call_method(self, receiver, name, call)

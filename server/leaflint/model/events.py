@@ -76,15 +76,12 @@ class Step(Event):
 
 
 @dataclass(eq=False, slots=True)
-class Paused(Event):
-    """A wrapper lets no step through, so that the gradients of this batch are added to the next."""
-
-
-@dataclass(eq=False, slots=True)
 class Clear(Event):
     """`zero_grad`, or the same by hand."""
 
     optimizer: Optimizer | None = None
+    tensors: list[Tensor] = field(default_factory=list)
+    """Empty if it is not known whose gradients these are."""
 
 
 @dataclass(eq=False, slots=True)
@@ -93,14 +90,6 @@ class Clip(Event):
     pending: list[Contribution]
     sure: bool
     limit: float | None
-
-
-@dataclass(eq=False, slots=True)
-class ScaledClip(Event):
-    """A `GradScaler` steps with gradients that were clipped while they were still scaled."""
-
-    clip: Clip
-    scaled_at: Site
 
 
 @dataclass(eq=False, slots=True)

@@ -22,8 +22,9 @@ def catches_faults(site: Site) -> bool:
 
 
 def _is_only_tried(fault: Fault) -> bool:
-    """The program expects that it may be refused, and no gradient depends on it."""
-    return isinstance(fault, Refused) and fault.backward is None and catches_faults(fault.site)
+    """The program expects that it may be refused, and no `.grad` depends on it."""
+    backward = getattr(fault, "backward", None)
+    return catches_faults(fault.site) and not (backward is not None and backward.accumulates)
 
 
 class Power(Enum):

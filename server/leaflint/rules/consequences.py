@@ -16,6 +16,7 @@ _LEADS_TO: Final = {
     "optimized": ("second-backward", "inplace-saved"),
 }
 _LOSES_PARAMETERS: Final = ("stale-optimizer", "unregistered-module", "lost-parameter")
+_STARVES: Final = (*_LOSES_PARAMETERS, "silent-cut", "constant-term", "bad-freeze", "no-graph", "checkpoint-misuse")
 
 
 def without_consequences(diagnoses: list[Diagnosis]) -> list[Diagnosis]:
@@ -35,9 +36,11 @@ def _is_told_better(one: Diagnosis, other: Diagnosis) -> bool:
             return other.variant == "lasting" and other.site.time < one.site.time
         case "bad-freeze", "no-graph":
             return one.variant == "lasting"
+        case "step-order", _ if one.variant == "unreached":
+            return other.code in _STARVES
         case "step-order", "step-order":
             return one.variant == "every-batch" and other.variant == "scaled-clip"
-    return one.code == "unoptimized-parameter" and other.code in _LOSES_PARAMETERS
+    return one.code == "unoptimized-parameter" and (other.code in _LOSES_PARAMETERS or other.variant == "unreached")
 
 
 def _follows(later: Diagnosis, first: Diagnosis) -> bool:

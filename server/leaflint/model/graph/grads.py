@@ -35,6 +35,7 @@ def accumulate(w: World, tensor: Tensor, backward: Backward, sure: bool, flowing
     if backward.create is not False:
         tensor.grad = graph.unknown_tensor("grad", backward.site)
     contribution = Contribution(backward, tensor, read=tensor.hooked or w.has_backward_hooks)
+    contribution.is_first = not tensor.contributions
     tensor.contributions += (contribution,)
     backward.contributions.append(contribution)
 
@@ -149,7 +150,7 @@ def assign(w: World, tensor: Tensor, value: Value, node: ast.AST) -> None:
 
 
 def clear(w: World, tensors: list[Tensor], site: Site, to_none: Maybe, by: Optimizer | None = None) -> None:
-    w.trace.add(Clear(site, by))
+    w.trace.add(Clear(site, by, tensors))
     if by is None:
         for rest in groups.rests_around(w, tensors):
             doubt(rest, Power.CLEAR)

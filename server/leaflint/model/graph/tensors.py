@@ -153,7 +153,8 @@ class Contribution:
     read: bool = False
     """Or within the reach of code that is not followed."""
     surely_read: bool = False
-    clipped: bool = False
+    is_first: bool = True
+    """Nothing is known to have been in `.grad` before it."""
     discarded_at: Site | None = None
     presumed: bool = False
     """The way from the loss to the leaf is out of sight."""

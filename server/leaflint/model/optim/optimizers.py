@@ -243,9 +243,8 @@ def _clip(w: World, call: Call) -> Value:
     is_sure = (
         bool(held) and len(held) == len(found.items) and all(t.grad_known or t.cleared_at or t.stands_for for t in held)
     )
+    is_sure = is_sure and all(t.grad is None or t.contributions for t in held)  # The rest were set by hand.
     pending = [contribution for contribution in contributions if not _is_applied(contribution)]
-    for contribution in pending:
-        contribution.clipped = True
     site = w.m.site(call.node)
     limit = w.m.likely(call.get(1, "max_norm", call.keywords.get("clip_value")))
     w.trace.add(Clip(site, held, pending, is_sure, limit if isinstance(limit, int | float) else None))

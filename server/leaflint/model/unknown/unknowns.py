@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from leaflint.index.facts import facts_of
 from leaflint.interpreter.evaluation import calls
 from leaflint.interpreter.objects import attributes, escape
 from leaflint.interpreter.objects.containers import parts_of
@@ -105,7 +104,7 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
     if (instance := unknown_modules.stand_in(w, symbol)) is not None:
         return calls.call_method(w.m, instance, name, call)
     if symbol.meaning is None and roles.is_used_as_scaler(w, name, call):
-        symbol.meaning = scalers.Scaler(is_watched=name == "scale" and not _may_unscale(w))
+        symbol.meaning = scalers.Scaler()
     if isinstance(symbol.meaning, scalers.Scaler):
         return scalers.call_method(w, symbol.meaning, name, call)
     if name == "backward":
@@ -155,12 +154,6 @@ def _computing_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
 def _is_computed(symbol: Symbol) -> bool:
     """It is what a model or the like gave, or a part of that."""
     return any((tensor := shadows.known_tensor(whole)) is not None and tensor.computed for whole in symbol.lineage())
-
-
-def _may_unscale(w: World) -> bool:
-    """Code that does so only at times knows when its scaler is on."""
-    function = w.m.frame.function
-    return "unscale_" in facts_of(w.m.frame.namespace.file.tree if function is None else function.node).calls
 
 
 def call(w: World, symbol: Symbol, call: Call) -> Value:

@@ -17,15 +17,16 @@ _TITLE = "Start each step from zero: call `{}`"
 
 
 def _clearing(diagnosis: Diagnosis) -> str:
-    require(not _is_cleared_by_its_model(expect(diagnosis.event, Step)))
+    require(isinstance(diagnosis.event, Step) or diagnosis.variant == "piled")
+    require(not (isinstance(diagnosis.event, Step) and _is_cleared_by_its_model(diagnosis.event)))
     require(syntax.called(diagnosis.event.site.node) == "step")
     return f"{_optimizer(diagnosis.event.site)}.zero_grad()"
 
 
 def _may_accumulate(diagnosis: Diagnosis) -> bool:
     """A library that runs the backward, or an optimizer that is not torch's own, may skip steps to add gradients up."""
-    step = expect(diagnosis.event, Step)
-    if not all(_is_torchs_backward(each.backward.site) for each in step.applied):
+    step = diagnosis.event
+    if not isinstance(step, Step) or not all(_is_torchs_backward(each.backward.site) for each in step.applied):
         return True
     built, site = step.optimizer.site, diagnosis.site
     if aliases.qualified(built.file, built.node).startswith("torch.optim."):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from leaflint.fixes.editing import expressions, sites, statements, syntax
+from leaflint.fixes.editing import expressions, sites, statements, syntax, variables
 from leaflint.fixes.editing.attempt import expect, fix, require
 from leaflint.interpreter.state.frames import Site
 from leaflint.rules.diagnosis import Diagnosis
@@ -38,12 +38,21 @@ def scale_the_loss(diagnosis: Diagnosis) -> Fix:
     return fix("Scale the loss before backward", edits)
 
 
+def _scaler_of(backward: Site) -> str:
+    loss = syntax.receiver(backward.node)
+    if isinstance(loss, ast.Name):
+        loss = expect(variables.definition(backward.file, loss), ast.Assign).value
+    require(syntax.called(loss) == "scale")
+    return backward.file.segment(syntax.receiver(loss))
+
+
 def step_through_the_scaler(diagnosis: Diagnosis) -> Fix:
     require(diagnosis.variant in ("bypassed", "idle-update") and len(diagnosis.story) == 1)
     is_updated = diagnosis.variant == "idle-update"
     step, use = (sites.origin(diagnosis), diagnosis.site) if is_updated else (diagnosis.site, sites.origin(diagnosis))
     require(step.frame is use.frame and not expect(step.node, ast.Call).args)
-    code = f"{_receiver(use)}.step({_receiver(step)})" + ("" if is_updated else f"\n{_receiver(use)}.update()")
+    scaler = _receiver(use) if is_updated else _scaler_of(use)
+    code = f"{scaler}.step({_receiver(step)})" + ("" if is_updated else f"\n{scaler}.update()")
     return fix("Step through the scaler", statements.replace(step.file, syntax.bare_call(step.file, step.node), code))
 
 

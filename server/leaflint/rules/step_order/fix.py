@@ -76,7 +76,7 @@ def step_in_each_turn(diagnosis: Diagnosis) -> Fix:
     require(
         isinstance(loop, ast.For) and statement is step.statement and not syntax.between(site.file, loop, statement)
     )
-    backward = next(each for each in diagnosis.events_of(Backward) if each.site is origin)
+    backward = present(next((each for each in diagnosis.events_of(Backward) if each.site is origin), None))
     is_a_share = any(getattr(edge.target, "op", "") in ("div", "truediv", "mul") for edge in backward.edges)
     require(not is_a_share and not syntax.calls([sites.scope(site)], "chunk", "split"))
     require(

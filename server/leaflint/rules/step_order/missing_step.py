@@ -1,114 +1,81 @@
-"""The part of `step-order` about an optimizer that never steps."""
+"""The part of `step-order` about an optimizer that never steps: whether anything else may use its gradients."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import islice, pairwise
 
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
 from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Loop, Site
 from leaflint.model.events import Backward, Event, Optimizer, Step
-from leaflint.model.graph.tensors import Contribution, Tensor
 from leaflint.model.optim import optimizers
 from leaflint.model.optim.scalers import ScalerCall
 from leaflint.model.optim.schedulers import SchedulerStep
 from leaflint.model.trace import Power, Trace
+from leaflint.model.unknown import claims
+from leaflint.probe.order import mistakes
 from leaflint.rules.diagnosis import Diagnosis, assigned_to, quoted
 from leaflint.rules.evidence.optimizers import may_be_a_module
-from leaflint.rules.policy import Cost
-
-CODE = "step-order"
+from leaflint.rules.order import telling, traced
 
 
-def faults(trace: Trace, backwards: list[Backward]) -> Iterator[Diagnosis]:
-    """In turn after turn of a loop, an optimizer's gradients are cleared before anything has used them."""
+def faults(trace: Trace) -> Iterator[Diagnosis]:
     for optimizer in trace.of(Optimizer):
         if not optimizer.proved and may_be_a_module(optimizer):
             continue
-        held = _leaves_of(optimizer)
-        own = {b: found for b in backwards if (found := [c for c in b.contributions if c.leaf in held])}
-        for first, last in _in_two_turns(own):
-            loop, wipe = first.site.loop_between(last.site), own[first][0].discarded_at
-            if (
-                loop is None
-                or wipe is None
-                or trace.doubted(Power.USE, first.site.time).everything
-                or (not optimizer.proved and _another_steps_in(loop, trace))
-                or _steps_in_another_branch(loop, wipe, trace)
-                or not _is_idle_in(loop, trace, optimizer, own, last)
-            ):
+        slips = traced.played(trace).never_applied(optimizer, traced.parts_of(optimizer))
+        # A backward that no other optimizer applies is the one that was meant for this one.
+        for slip in sorted(slips, key=lambda each: _is_applied(each.blamed.origin)):
+            last, first, wipe = slip.blamed.origin, slip.story[0][0].origin, slip.story[1][0].origin.site
+            loop = first.site.loop_between(last.site)
+            if loop is None or _may_be_used(trace, optimizer, first) or _may_step(trace, optimizer, loop, wipe, last):
                 continue
             name = quoted(optimizer.site, assigned_to(optimizer.site), "")
-            fate = (
-                "does not step in this loop, so its parameters do not"
-                if optimizer.stepped
-                else "never steps, so its parameters never"
-            )
-            yield Diagnosis(
-                CODE,
-                Cost.FREEZES,
-                f"{name or quoted(wipe, _receiver(wipe), 'the optimizer')} {fate} change",
-                site=last.site,
-                label="these gradients are never applied",
-                event=last,
-                story=[
-                    *([(optimizer.site, "made here")] if name else []),
-                    (wipe, "its gradients are cleared here, unused"),
-                ],
-                advice="call `step()` after backward",
-                variant="no-step",
-                concerns=optimizer.site.node,
-            )
+            slip.mistake = mistakes.NO_STEP_HERE if optimizer.stepped else slip.mistake
+            told = telling.diagnosis(slip, optimizer=name or quoted(wipe, _receiver(wipe), "the optimizer"))
+            told.story = [*([(optimizer.site, "made here")] if name else []), (wipe, slip.story[1][1])]
+            told.concerns = optimizer.site.node
+            if not optimizer.proved and _is_applied(last):
+                told.presumes.append(claims.is_an_optimizer(wipe))  # It may be a part of the model that does step.
+            yield told
             break
 
 
-def _leaves_of(optimizer: Optimizer) -> set[Tensor]:
-    return {*optimizers.held_by(optimizer), optimizer.rest}
+def _is_applied(backward: Backward) -> bool:
+    return any(each.stepped_by and each.stepped_by.optimizer.proved for each in backward.contributions)
 
 
-def _steps_in_another_branch(loop: Loop, wipe: Site, trace: Trace) -> bool:
-    """A run takes one side of a test in all turns, but the real loop may take each in its time."""
-    name, taken = last_name(_receiver(wipe)), {step.site.node for step in trace.of(Step)}
-    called = facts_of(loop.node).calls
+def _may_be_used(trace: Trace, optimizer: Optimizer, backward: Backward) -> bool:
+    """By an update that is written by hand, or because the backward is for an input, as in an attack."""
+    parts = traced.parts_of(optimizer)
+    is_for_an_input = any(each.surely_read and not each.leaf.is_parameter for each in backward.contributions)
+    is_read = any(each.read for each in backward.contributions if each.leaf in parts)
+    is_open_to_all = trace.doubted(Power.USE, backward.site.time).everything
+    return is_open_to_all or (is_for_an_input and optimizer.stepped) or (is_read and not _is_readied(trace, optimizer))
+
+
+def _may_step(trace: Trace, optimizer: Optimizer, loop: Loop, wipe: Site, last: Backward) -> bool:
+    steps = [step for step in trace.of(Step) if step.optimizer is optimizer]
+    if steps and _is_applied(last):
+        return True
+    if any(step.site.frame.function is last.site.frame.function or _is_in(loop, step) for step in steps):
+        return True
+    if not steps and any(
+        c.stepped_by for b in trace.of(Backward) for c in b.contributions if c.leaf in traced.parts_of(optimizer)
+    ):
+        return True  # Another optimizer holds the same parameters.
+    return (not optimizer.proved and _another_steps_in(loop, trace)) or _is_written_to_step(loop, wipe, trace)
+
+
+def _is_written_to_step(loop: Loop, wipe: Site, trace: Trace) -> bool:
+    """In a branch that this run has left out in all turns, or after another optimizer has taken its name."""
+    name, called = last_name(_receiver(wipe)), facts_of(loop.node).calls
+    taken = {step.site.node for step in trace.of(Step) if step.site.frame is not wipe.frame}
     helpers = (facts for entry, facts in signs.of(wipe.file).functions.facts.items() if entry.called_as in called)
     steps = (call for facts in (facts_of(loop.node), *helpers) for call in facts.calls.get("step", ()))
     return any(call not in taken and facts_of(call).mentions(name) for call in steps)
-
-
-def _in_two_turns(own: dict[Backward, list[Contribution]]) -> Iterator[tuple[Backward, Backward]]:
-    """Consecutive runs of one call of backward. Those that no other optimizer applies come first."""
-    places: dict[ast.AST, list[Backward]] = {}
-    for backward in own:
-        places.setdefault(backward.site.node, []).append(backward)
-    for runs in sorted(places.values(), key=lambda runs: any(c.stepped_by for c in runs[0].contributions)):
-        yield from islice(pairwise(runs), 1)
-
-
-def _is_idle_in(
-    loop: Loop, trace: Trace, optimizer: Optimizer, own: dict[Backward, list[Contribution]], last: Backward
-) -> bool:
-    """Whether nothing uses the optimizer's gradients, in the loop or in one around it."""
-    reads_count = not _is_readied(trace, optimizer)
-    if any(
-        c.stepped_by or (c.read and reads_count)
-        for backward, found in own.items()
-        if backward.site.time < last.site.time
-        for c in found
-        if _is_in(loop, backward)
-    ):
-        return False
-    steps = [step for step in trace.of(Step) if step.optimizer is optimizer]
-    if not steps:
-        return not any(c.stepped_by for found in own.values() for c in found) and not any(
-            c.read and reads_count for c in own[last] if c.discarded_at
-        )
-    is_for_another = any(c.stepped_by for c in last.contributions)
-    return not is_for_another and not any(
-        step.site.frame.function is last.site.frame.function or _is_in(loop, step) for step in steps
-    )
 
 
 def _another_steps_in(loop: Loop, trace: Trace) -> bool:
