@@ -46,19 +46,18 @@ def start(folder, *arguments):
     )
 
 
-def test_steps_end_a_sound_run_with_one_line(tmp_path):
+def test_steps_end_a_sound_run_with_its_verdict(tmp_path):
     (tmp_path / "train.py").write_text(TRAIN + "try: train(10**9)\nfinally: print('cleaned up')\n")
-    assert run(tmp_path, "--steps", "2", "train.py") == (
-        0,
-        "step 0\nstep 1\ncleaned up\n",
-        "leaflint: no finding in 2 training steps with 1 optimizer; 2 of 2 parameters changed\n",
-    )
+    code, stdout, stderr = run(tmp_path, "--steps", "2", "--strict", "train.py")
+    assert (code, stdout) == (0, "step 0\nstep 1\ncleaned up\n")
+    assert stderr.startswith("leaflint: no finding in 2 training steps with 1 optimizer; 2 of 2 parameters changed\n")
+    assert stderr.endswith("  verdict: pass\n")
 
 
 def test_a_finding_fails_a_strict_run_and_is_reported_as_check_reports_it(tmp_path):
     (tmp_path / "train.py").write_text(UNCLEARED + "import os; os.chdir('/')\ntrain(9)\n")
     code, _, stderr = run(tmp_path, "--strict", "--report", "report.json", "train.py")
-    assert code == 1 and stderr.count("leaflint: ") == 1
+    assert code == 1 and stderr.count("= more: ") == 1 and stderr.endswith("  verdict: fail\n")
     assert "+         optimizer.zero_grad()" in stderr
     (observed,) = json.loads((tmp_path / "report.json").read_text())
     (checked,) = json.loads(execute(tmp_path, "-m", "leaflint", "check", "--output-format", "json")[1])
@@ -116,11 +115,11 @@ def test_a_bad_value_is_refused_before_the_program_starts(arguments, complaint, 
 
 def test_two_ranks_give_one_finding(tmp_path):
     (tmp_path / "train.py").write_text(UNCLEARED + "train(9)\n")
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
+    launcher = ["torchrun", "--nproc-per-node", "2", "--rdzv-backend", "c10d"]
     address = ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
     code, stdout, stderr = run(tmp_path, "--steps", "3", *launcher, *address, "train.py")
     assert code == 0 and stdout.count("step") == 6
-    assert stderr.count("leaflint: ") == 1 and "leaflint: missing-zero-grad" in stderr
+    assert stderr.count("= more: ") == 1 and "leaflint: missing-zero-grad" in stderr
 
 
 def test_under_pytest_a_finding_names_its_test(tmp_path):
@@ -128,7 +127,7 @@ def test_under_pytest_a_finding_names_its_test(tmp_path):
     (tmp_path / "test_model.py").write_text(TRAIN + tests)
     code, stdout, stderr = run(tmp_path, "-m", "pytest", "-p", "no:asyncio", "-p", "no:cacheprovider")
     assert code == 0 and "3 passed" in stdout
-    assert stderr.count("leaflint: ") == 1 and "= test: test_model.py::test_faulty" in stderr
+    assert stderr.count("= more: ") == 1 and "= test: test_model.py::test_faulty" in stderr
 
 
 def test_in_the_debugger(tmp_path):

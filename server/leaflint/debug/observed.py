@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,21 @@ def as_finding(record: dict[str, Any], project: Project) -> Finding:
         for fix in record.get("fixes", ())
     )
     return Finding(record["code"], Severity(record["severity"]), record["message"], span, related=related, fixes=fixes)
+
+
+def in_notebooks(record: dict[str, Any], cells: dict[str, list[Any]], project: Project) -> dict[str, Any]:
+    """The record with each line of a kernel's cell as that line of its notebook."""
+
+    def located(path: str, line: int) -> tuple[str, int]:
+        if path in cells:
+            name, number, lines_above = cells[path]
+            with contextlib.suppress(SourceError, ValueError):  # It has been changed since.
+                if notebook := project.load(Path(name)).notebook:
+                    return name, notebook.joined_line(notebook.numbers.index(number), line + lines_above)
+        return path, line
+
+    steps = [[*located(path, line), text] for path, line, text in record["steps"]]
+    return {**record, "place": located(*record["place"]), "steps": steps}
 
 
 def line_span(project: Project, name: str, line: int) -> Span:

@@ -9,36 +9,55 @@ import queue
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 _RELAYED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 _PR_SET_PDEATHSIG = 1
-_SECONDS_FOR_WITNESS, _SECONDS_BETWEEN_LOOKS = 0.25, 0.1
+_SECONDS_FOR_WITNESS, _SECONDS_BETWEEN_LOOKS = 0.25, 0.05
 
 
-def wait_for(command: list[str], environment: dict[str, str]) -> int:
-    """Gives the exit status, which is negative for death by a signal."""
-    if os.name != "posix":
-        signal.signal(signal.SIGINT, lambda *_: None)  # The program gets Ctrl+C too, and decides.
-        return subprocess.call(command, env=environment)
-    witness = _start_witness()
-    received: queue.SimpleQueue[int] = queue.SimpleQueue()
-    for name in _RELAYED:
-        if signal.getsignal(signal.Signals[name]) is not signal.SIG_IGN:
-            signal.signal(signal.Signals[name], lambda number, _: received.put(number))
-    program = subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=_die_with_parent)
-    while program.poll() is None:
-        try:
-            number = received.get(timeout=_SECONDS_BETWEEN_LOOKS)
-        except queue.Empty:
-            continue
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            witness.wait(_SECONDS_FOR_WITNESS)
-        if witness.returncode != -number:
-            program.send_signal(number)
-        if witness.returncode is not None:
-            witness = _start_witness()
-    witness.communicate()
-    return program.returncode
+class Supervisor:
+    """From its making on, signals are held for the program, so none interrupts the work that follows it."""
+
+    def __init__(self) -> None:
+        self.starter = ThreadPoolExecutor(1)
+        """The thread that starts the program, which inherits any filter of system calls that is put on it."""
+        self.last_signal = 0
+        self._received: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._witness = _start_witness() if os.name == "posix" else None
+        for name in _RELAYED if os.name == "posix" else _RELAYED[:1]:
+            if signal.getsignal(signal.Signals[name]) is not signal.SIG_IGN:
+                signal.signal(signal.Signals[name], lambda number, _: self._received.put(number))
+
+    @property
+    def own_processes(self) -> list[int]:
+        return [os.getpid(), *([self._witness.pid] if self._witness else [])]
+
+    def start(self, command: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        prepare = _dying_with_parent()
+        return self.starter.submit(
+            lambda: subprocess.Popen(command, env=environment, close_fds=False, preexec_fn=prepare)
+        ).result()
+
+    def relay_until(self, program: subprocess.Popen[bytes], is_over: Callable[[], bool]) -> None:
+        while not is_over():
+            try:
+                self.last_signal = number = self._received.get(timeout=_SECONDS_BETWEEN_LOOKS)
+            except queue.Empty:
+                continue
+            if self._witness is None:
+                continue  # On Windows the program gets Ctrl+C too, and decides.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._witness.wait(_SECONDS_FOR_WITNESS)
+            if self._witness.returncode != -number:
+                program.send_signal(number)
+            if self._witness.returncode is not None:
+                self._witness = _start_witness()
+
+    def close(self) -> None:
+        if self._witness is not None:
+            self._witness.communicate()
 
 
 def end_like(status: int) -> int:
@@ -58,7 +77,9 @@ def _start_witness() -> subprocess.Popen[bytes]:
     )
 
 
-def _die_with_parent() -> None:
+def _dying_with_parent() -> Callable[[], object] | None:
     """SIGKILL cannot be relayed."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

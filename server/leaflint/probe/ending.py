@@ -11,26 +11,41 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+FIRST_PROCESS = os.getpid()
+"""The one in which the probe started. A fork has another number."""
+
 duties: list[Callable[[], None]] = []
+last_duty: Callable[[], None] | None = None
 
 
 def end() -> None:
-    while duties:
-        with harmless:
-            duties.pop()()
+    run_duties()
     with harmless:
-        folder = os.environ.get("LEAFLINT_RUN", "")
-        asked = bool(os.environ.get("LEAFLINT_STEPS"))
-        if os.environ.get("LEAFLINT_KEEPER") == str(os.getpid()) and (asked or os.path.isdir(folder)):
-            from . import ledger
-
-            sys.stderr.write(ledger.close(folder).last_words(even_if_idle=asked))
+        _say_last_words()
+    if last_duty is not None:
+        last_duty()
     if was_interrupted():
         # Python dies by SIGINT if the last text that it ran was interrupted, and an import by the probe can run text.
         try:  # noqa: SIM105
             exec("raise KeyboardInterrupt")
         except KeyboardInterrupt:
             pass
+
+
+def run_duties() -> None:
+    while duties:
+        with harmless:
+            duties.pop()()
+
+
+def _say_last_words() -> None:
+    folder = os.environ.get("LEAFLINT_RUN", "")
+    if os.environ.get("LEAFLINT_KEEPER") == str(os.getpid()) and os.path.isdir(folder):
+        from . import ledger, verdict
+
+        outcome, error = ledger.close(folder), getattr(sys, "last_value", None)
+        failure = "" if error is None else f"ended with {type(error).__name__}"
+        sys.stderr.write("".join(outcome.untold) + verdict.judge(outcome, None, failure).render())
 
 
 def was_interrupted() -> bool:

@@ -17,31 +17,12 @@ KEEPER = "LEAFLINT_KEEPER"
 class Outcome(NamedTuple):
     findings: list[dict[str, Any]]
     untold: list[str]
-    """The stories that a process was still holding back when it was killed."""
+    """The stories that have not reached the terminal: a process was killed, or they went to a notebook's cell."""
     watched: list[dict[str, Any]]
-    """Of each process that imported torch."""
-
-    def last_words(self, *, even_if_idle: bool) -> str:
-        if self.findings or not (self.watched or even_if_idle):
-            return "".join(self.untold)
-        return summary(max(self.watched, key=lambda one: (one["steps"], one["passes"]), default=None))
-
-
-def summary(watched: dict[str, Any] | None) -> str:
-    if watched is None or not watched["steps"]:
-        passes = f", and {_counted(watched['passes'], 'backward call')}" if watched and watched["passes"] else ""
-        return f"leaflint: the program made no training step{passes}, so no training was audited\n"
-    steps = _counted(watched["steps"], "training step")
-    if not watched["audited"]:
-        return f"leaflint: the program made {steps}, of which none was audited\n"
-    if watched["audited"] < watched["steps"]:
-        steps = f"the {watched['audited']:,} audited of {steps}"
-    changed = f"{watched['changed']:,} of {_counted(watched['parameters'], 'parameter')} changed"
-    return f"leaflint: no finding in {steps} with {_counted(watched['optimizers'], 'optimizer')}; {changed}\n"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Of each process that trained, and of the keeper if it imported torch."""
+    has_torch: bool
+    cells: dict[str, list[Any]]
+    """By a kernel's name for a cell: its notebook, its number, and how many empty lines the kernel took off its top."""
 
 
 def claim(key: object) -> bool:
@@ -71,13 +52,39 @@ def _path(name: str) -> str | None:
     return os.path.join(folder, name)
 
 
-def close(folder: str) -> Outcome:
-    parts: dict[str, list[Any]] = {"findings": [], "held": [], "watched": []}
+def read(folder: str, part: str) -> dict[int, Any]:
+    """What each process has last saved as a part."""
+    found = {}
     for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-        with contextlib.suppress(ValueError, KeyError), open(os.path.join(folder, name), encoding="utf-8") as file:
-            parts[name.rpartition(".")[2]] += json.load(file)
-    shutil.rmtree(folder, ignore_errors=True)
-    findings = {(one["code"], *one["place"]): one for one in parts["findings"]}
-    held = {(one["code"], *one["place"]): one for one in parts["held"]}
+        process, _, suffix = name.partition(".")
+        if suffix == part:
+            with contextlib.suppress(OSError, ValueError), open(os.path.join(folder, name), encoding="utf-8") as file:
+                found[int(process)] = json.load(file)
+    return found
+
+
+def note_torch() -> None:
+    if os.environ.get(KEEPER) == "":
+        save("torch", True)
+
+
+def torch_processes(folder: str) -> list[int]:
+    return list(read(folder, "torch"))
+
+
+def close(folder: str) -> Outcome:
+    def gathered(part: str) -> list[Any]:
+        return [one for saved in read(folder, part).values() for one in saved]
+
+    findings, held = ({(one["code"], *one["place"]): one for one in gathered(part)} for part in ("findings", "held"))
     untold = [one for key, one in held.items() if key not in findings]
-    return Outcome([*findings.values(), *untold], [one["text"] for one in untold], parts["watched"])
+    # Under pytest a process has a record for each test.
+    watched = [max(records, key=progress) for records in read(folder, "watched").values()]
+    stories = [*gathered("stories"), *(one["text"] for one in untold)]
+    has_torch, cells = bool(watched or findings or torch_processes(folder)), dict(gathered("cells"))
+    shutil.rmtree(folder, ignore_errors=True)
+    return Outcome([*findings.values(), *untold], stories, watched, has_torch, cells)
+
+
+def progress(watched: dict[str, Any]) -> tuple[int, ...]:
+    return watched["steps"], watched["audited"], watched["passes"], -watched["rank"]

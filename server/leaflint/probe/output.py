@@ -16,6 +16,8 @@ class Output:
         self.send: Callable[[str], None] = to_stderr
         self.show_path: Callable[[str], str] = str
         """IPython replaces the made-up file names of its cells."""
+        self.lines_above: dict[str, int] = {}
+        """How many empty lines IPython has taken off the top of a cell, by its file name."""
         self.muted = False
         self.under_pytest = False
         """It collects all warnings, and shows them at the end."""

@@ -20,10 +20,14 @@ def start() -> None:
         return
     _started = True
     atexit.register(end)  # The first to be registered runs last.
+    if os.environ.get("LEAFLINT_GUARD"):
+        _install("writes")
     after_import("torch", _attach_to_torch)
     after_import("pydevd_plugins.extensions", _offer_plugin)
     after_import("_pytest.config", lambda config: _install("hosts.pytest", config))
     after_import("IPython.core.interactiveshell", lambda module: _install("hosts.ipython", module))
+    if os.environ.get("LEAFLINT_RUN"):
+        after_import("ipykernel.zmqshell", lambda module: _install("hosts.notebook", module))
 
 
 def _attach_to_torch(torch: object) -> None:
@@ -35,6 +39,7 @@ def _attach_to_torch(torch: object) -> None:
     if os.environ.get("LEAFLINT_RECORD") != "0":
         _install("record.hooks")
     _install("audit.watch")
+    importlib.import_module(f"{__package__}.ledger").note_torch()
 
 
 def _offer_plugin(extensions: object) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import ledger
+from .. import ledger, stopping
 from ..guard import harmless
 from ..record import hooks
 from ..record.journal import Operation, journal
@@ -21,8 +21,11 @@ from ..record.recorder import tensors_in
 from ..sites import Site
 from .checks import evaluation, finite, idle, leaks, order, orphans, scalers, schedulers, starved, terms, training_mode
 from .checks.base import Check, NotChecked, Step
+from .checks.chances import Chances
+from .checks.tally import Tally
 from .findings import Findings, When
 from .parameters import OptimizerNote, ParameterNote, Pass, Roster, note_clearing, note_filling, tensors_of
+from .unseen import UnseenSteps
 
 FIRST_VERDICTS = 3
 """The step from which findings are told as they come."""
@@ -62,7 +65,8 @@ class Session:
             schedulers.Schedulers(self),
             order.Order(self),
         )
-        self._checks: list[Check] = [self.scalers, self.schedulers, self.order]
+        self.unseen, self._modules = UnseenSteps(limit, stop), Tally(self)
+        self._checks: list[Check] = [self._modules, Chances(self), self.scalers, self.schedulers, self.order]
         self._checks += [
             kind(self)
             for kind in (
@@ -209,10 +213,16 @@ class Session:
         if self._limit and self.scalers.skipped > _SKIPS_IN_A_ROW:
             self._stop()
 
+    @property
+    def step_under_way(self) -> int:
+        return self.steps + (not self._stepped)
+
     def _count_step(self, stepper: int) -> None:
         if not self._stepped:
             self.steps += 1
             self.audited_steps += self.is_watching
+            if self._limit:
+                stopping.note_step()
         self._stepped.add(stepper)
         self._spent_sites.update(done.site for done in self.round)
         self._idle_passes = 0
@@ -280,14 +290,25 @@ class Session:
         """Leaves with a waiting `leaflint run` what it needs if the program is killed."""
         if os.environ.get(ledger.KEEPER) == "":
             ledger.save("held", self.findings.held())
-            ledger.save("watched", [self.watched()])
+            if self.steps or self.passes:
+                ledger.save("watched", [self.watched()])
 
     def not_checked(self) -> list[NotChecked]:
         return list(dict.fromkeys(one for check in self._checks for one in check.not_checked()))
 
-    def watched(self) -> dict[str, int]:
-        counts = {name: self._tally[name] for name in ("optimizers", "parameters", "changed")}
-        return {"steps": self.steps, "audited": self.audited_steps, "passes": self.passes, **counts}
+    def watched(self) -> dict[str, Any]:
+        rank = os.environ.get("RANK", "")
+        return {
+            "steps": max(self.steps, self.unseen.steps),
+            "audited": self.audited_steps,
+            "passes": self.passes,
+            **{name: self._tally[name] for name in ("optimizers", "parameters", "changed")},
+            "rank": int(rank) if rank.isdecimal() else 0,
+            "unseen": self.unseen.reason,
+            "recorded_steps": self._modules.recorded_steps(),
+            "modules": self._modules.modules(),
+            "not_checked": self.not_checked(),
+        }
 
 
 def _is_power_of_two(number: int) -> bool:

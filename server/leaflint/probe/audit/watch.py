@@ -16,7 +16,7 @@ from torch._C import DisableTorchFunction
 from torch.optim import lr_scheduler
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .. import ending, ledger
+from .. import ending, ledger, stopping
 from ..guard import harmless
 from ..output import output
 from ..record import hooks, mode, modules
@@ -26,21 +26,18 @@ from ..record.wrapping import Call, Note, watch
 from ..sites import capture
 from .findings import When
 from .session import Session
+from .unseen import COMPILED, OFF_MAIN_THREAD, CompiledSteps
 
 AUDITED_STEPS = 100
-_MOST_REFUSALS = 3
 _CLIPS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_")
-
-
-class Stop(SystemExit):
-    """Ends the program after `--steps`. Its `finally` blocks and exit handlers run as for `sys.exit(0)`."""
 
 
 class Auditor:
     def __init__(self) -> None:
-        self._stops = self._steps_by_last_cell = 0
+        self._steps_by_last_cell = 0
+        self._has_finished = False
         self._process = os.getpid()
-        self._earlier: list[dict[str, int]] = []
+        self._earlier: list[dict[str, Any]] = []
         self.session = self._new_session()
 
     def _new_session(self) -> Session:
@@ -53,16 +50,13 @@ class Auditor:
     def _stop(self) -> None:
         if output.stop is not None:
             output.stop()
-        self._stops += 1
-        if self._stops > _MOST_REFUSALS:  # The program catches everything, and goes on.
-            ending.end()
-            for stream in (sys.stdout, sys.stderr):
-                stream.flush()
-            os._exit(0)
-        raise Stop(0)
+        self.finish(is_stopped=True)
+        stopping.stop()
 
     def end_cell(self) -> None:
         """The next cell may carry on from this one, and is audited from its start."""
+        if self._has_finished:
+            return
         with harmless, DisableTorchFunction():
             if self.session.steps > self._steps_by_last_cell + 1:
                 self.session.conclude(When.STOPPED)
@@ -76,39 +70,46 @@ class Auditor:
         with harmless, DisableTorchFunction():
             self.session.conclude(When.STOPPED)
             self.session.wake()
-            self._earlier = [max([*self._earlier, self.session.watched()], key=lambda one: one["steps"])]
+            self._earlier = [max([*self._earlier, self.session.watched()], key=ledger.progress)]
             self.session = self._new_session()
 
-    def finish(self) -> None:
-        if self._process != os.getpid():
+    def finish(self, *, is_stopped: bool = False) -> None:
+        if self._process != os.getpid() or self._has_finished:
             return
+        self._has_finished = True
         has_failed = getattr(sys, "last_value", None) is not None
         with harmless, DisableTorchFunction():
-            self.session.conclude(When.STOPPED if self._stops or has_failed else When.FINISHED)
-        watched = [*self._earlier, self.session.watched()]
-        if os.environ.get(ledger.KEEPER) == str(os.getpid()) or any(one["passes"] or one["steps"] for one in watched):
-            ledger.save("watched", watched)
+            self.session.conclude(When.STOPPED if is_stopped or has_failed else When.FINISHED)
+        with harmless, DisableTorchFunction():
+            watched = [*self._earlier, self.session.watched()]
+            is_keeper = os.environ.get(ledger.KEEPER) == str(os.getpid())
+            if is_keeper or any(one["passes"] or one["steps"] for one in watched):
+                ledger.save("watched", watched)
 
     def current(self) -> Session | None:
         """The session, for an event of the thread that is recorded."""
-        if threading.current_thread() is not threading.main_thread():
-            return None
         if self._process != os.getpid():
             # A forked worker that trains has an audit of its own, and ends without running exit handlers.
             self._process, self._earlier, self.session = os.getpid(), [], self._new_session()
             multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
-        return self.session
+        return self.session if threading.current_thread() is threading.main_thread() else None
+
+    def count_compiled_step(self, torch_optimizer: Any) -> None:
+        with harmless:
+            (self.current() or self.session).unseen.before_step(torch_optimizer, COMPILED)
 
 
 auditor: Auditor
+_compiled: CompiledSteps
 
 
 def install() -> None:
-    global auditor
+    global auditor, _compiled
     auditor = Auditor()
     ending.duties.append(auditor.finish)
     is_able = auditor.session.is_watching
     if is_able or os.environ.get("LEAFLINT_STEPS") or os.environ.get(ledger.FOLDER):
+        _compiled = CompiledSteps(auditor.count_compiled_step, bool(os.environ.get("LEAFLINT_STEPS")))
         register_optimizer_step_pre_hook(_before_step)
         register_optimizer_step_post_hook(_after_step)
         mode.before_pass.append(
@@ -173,10 +174,15 @@ def _note_group(session: Session, call: Call) -> None:
 
 def _before_step(torch_optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if is_compiling():
+        _compiled.trace_step(torch_optimizer)
         return
     with harmless, DisableTorchFunction():
         frame, session = _getframe(1), auditor.current()
-        if session is not None and not _is_nested(frame):
+        if _is_nested(frame):
+            return
+        if session is None:
+            auditor.session.unseen.before_step(torch_optimizer, OFF_MAIN_THREAD)
+        else:
             session.before_step(torch_optimizer, lambda: capture(frame), hooks.has_closure(args, kwargs))
 
 

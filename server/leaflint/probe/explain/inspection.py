@@ -11,11 +11,12 @@ from torch import Tensor
 
 from ..record.journal import Operation, journal
 from ..sites import Place, frames_from, place_of
+from ..wording import printable
 from . import flow, steps
 from .families.gradients import add_why_none
 from .graph import freed_by, made_by, node_name, node_of, parents
 from .names import Owners, operation_name
-from .story import Story, printable, show
+from .story import Story, show
 
 _INSPECTING = {
     "pydevd.py": {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..output import output
 from ..sites import Place, Site, places_of
+from ..wording import printable
 from .pages import wording
 from .source import passes_arguments
 
@@ -112,9 +113,4 @@ class Story:
 
 
 def show(place: Place) -> str:
-    return f"{output.show_path(place.path)}:{place.line}"
-
-
-def printable(text: str) -> str:
-    """The program's text must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return f"{output.show_path(place.path)}:{place.line + output.lines_above.get(place.path, 0)}"

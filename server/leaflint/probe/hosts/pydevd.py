@@ -157,7 +157,7 @@ def _explain_none(expression: str, frame: FrameType, *, quiet: bool) -> object:
 
     from ..explain import inspection
     from ..explain.failure import peek
-    from ..explain.story import printable
+    from ..wording import printable
 
     try:
         node = ast.parse(expression.strip(), mode="eval").body
