@@ -10,7 +10,9 @@ from .ledger import Outcome, progress
 from .wording import block, counted
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-_NOTHING_WATCHED = {"steps": 0, "audited": 0, "passes": 0, "modules": [], "not_checked": [], "recorded_steps": []}
+_NOTHING_WATCHED = {"steps": 0, "audited": 0, "passes": 0, "modules": [], "recorded_steps": []}
+_NO_AUDIT = "no training step was audited"
+_MAIN_CHECKS = ("silent-cut", "unoptimized-parameter", "missing-zero-grad", "step-order", "nan-gradient", "wrong-mode")
 
 
 class Verdict(NamedTuple):
@@ -23,7 +25,7 @@ class Verdict(NamedTuple):
 
     def render(self, more: Iterable[str] = ()) -> str:
         by_reason: dict[str, list[str]] = {}
-        for one in self.not_checked:
+        for one in self.not_checked if self.watched["audited"] else ():
             by_reason.setdefault(one["reason"], []).append(one["code"])
         unchecked = [f"not checked: {', '.join(codes)} ({reason})" for reason, codes in by_reason.items()]
         return block(self.reason, [*table.lines(self.watched["modules"]), *unchecked, *more, f"verdict: {self.word}"])
@@ -53,7 +55,8 @@ def judge(outcome: Outcome, limit: int | None, failure: str = "") -> Verdict:
         reason = f"{found} in {steps} with {counted(watched['optimizers'], 'optimizer')}; {changed}"
     processes = sum(bool(one["steps"] or one["passes"]) for one in outcome.watched)
     reported = {finding["code"] for finding in outcome.findings}
-    not_checked = [{"code": code, "reason": why} for code, why in watched["not_checked"] if code not in reported]
+    gaps = watched["not_checked"] if watched["audited"] else [(code, _NO_AUDIT) for code in _MAIN_CHECKS]
+    not_checked = [{"code": code, "reason": why} for code, why in gaps if code not in reported]
     return Verdict(word, f"{reason}; the program {failure}" if failure else reason, watched, processes, not_checked)
 
 

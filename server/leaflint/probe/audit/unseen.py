@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from .. import stopping
+from ..guard import harmless
 from ..imports import after_import
-from ..record.wrapping import watch
+from ..record.wrapping import Call, watch
 
 COMPILED = "the optimizer's step ran inside `torch.compile`"
 OFF_MAIN_THREAD = "training ran outside the main thread"
@@ -20,6 +24,10 @@ class UnseenSteps:
         self.reason = ""
         self._limit, self._stop = limit, stop
         self._by_optimizer: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+    def stop_at_limit(self) -> None:
+        if self._limit and self.reason == COMPILED and self.steps >= self._limit:
+            self._stop()
 
     def before_step(self, torch_optimizer: Any, reason: str) -> None:
         made = self._by_optimizer.get(torch_optimizer, 0)
@@ -34,31 +42,40 @@ class UnseenSteps:
 class CompiledSteps:
     """Notices an optimizer's step in compiled code, which runs no hook once it has been traced."""
 
-    def __init__(self, count: Callable[[Any], None], is_limited: bool) -> None:
+    def __init__(self, unseen: Callable[[], UnseenSteps], is_limited: bool) -> None:
         self.has_stepped = False
-        self._count, self._is_limited = count, is_limited
-        self._count_outside_graph: Callable[[Any], None] | None = None
-        after_import("torch._dynamo", self._prepare)
+        """The traced hook sets it. The compiler replays an assignment at each call, and its graph stays as it was."""
+        self._unseen, self._must_watch_backward = unseen, is_limited
+        after_import("torch._dynamo.eval_frame", self._watch_compiler)
 
-    def _prepare(self, dynamo: Any) -> None:
-        if self._is_limited:
-            self._count_outside_graph = dynamo.disable(lambda torch_optimizer: self._count(torch_optimizer))
-        watch(dynamo.eval_frame.OptimizeContext, "__init__", after=lambda call: self._watch_context(call.args[0]))
+    def _watch_compiler(self, eval_frame: Any) -> None:
+        def on_new_context(call: Call) -> None:
+            getattr(call.args[0], "enter_exit_hooks", []).append(lambda: self._count)
+            if self._must_watch_backward:
+                self._must_watch_backward = False
+                self._watch_backward(eval_frame)
 
-    def _watch_context(self, context: Any) -> None:
-        getattr(context, "enter_exit_hooks", []).append(lambda: self._after_compiled_call)
+        watch(eval_frame.OptimizeContext, "__init__", after=on_new_context)
 
-    def trace_step(self, torch_optimizer: Any) -> None:
-        """The compiler traces this. It replays an assignment at each call, and its graph stays as it was.
+    def _watch_backward(self, eval_frame: Any) -> None:
+        """Even if the loop is compiled too, each backward leaves the compiled code."""
+        run = vars(torch.autograd)["_engine_run_backward"]
+        check = torch._dynamo.disable(self._stop_at_limit)
 
-        torch's own optimizers break the graph anyway, so there a count can be made even if the loop is compiled too.
-        """
-        if self._count_outside_graph is not None and type(torch_optimizer).__module__.startswith("torch.optim."):
-            self._count_outside_graph(torch_optimizer)
-        else:
-            self.has_stepped = True
+        @functools.wraps(run)
+        def checking(*args: Any, **kwargs: Any) -> Any:
+            check()
+            return run(*args, **kwargs)
 
-    def _after_compiled_call(self) -> None:
+        eval_frame.skip_code(checking.__code__)
+        vars(torch.autograd)["_engine_run_backward"] = checking
+
+    def _stop_at_limit(self) -> None:
+        self._count()
+        self._unseen().stop_at_limit()
+
+    def _count(self) -> None:
         if self.has_stepped:
             self.has_stepped = False
-            self._count(self)
+            with harmless:
+                self._unseen().before_step(self, COMPILED)

@@ -26,7 +26,7 @@ from ..record.wrapping import Call, Note, watch
 from ..sites import capture
 from .findings import When
 from .session import Session
-from .unseen import COMPILED, OFF_MAIN_THREAD, CompiledSteps
+from .unseen import OFF_MAIN_THREAD, CompiledSteps, UnseenSteps
 
 AUDITED_STEPS = 100
 _CLIPS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_")
@@ -94,9 +94,8 @@ class Auditor:
             multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
         return self.session if threading.current_thread() is threading.main_thread() else None
 
-    def count_compiled_step(self, torch_optimizer: Any) -> None:
-        with harmless:
-            (self.current() or self.session).unseen.before_step(torch_optimizer, COMPILED)
+    def unseen(self) -> UnseenSteps:
+        return (self.current() or self.session).unseen
 
 
 auditor: Auditor
@@ -109,7 +108,7 @@ def install() -> None:
     ending.duties.append(auditor.finish)
     is_able = auditor.session.is_watching
     if is_able or os.environ.get("LEAFLINT_STEPS") or os.environ.get(ledger.FOLDER):
-        _compiled = CompiledSteps(auditor.count_compiled_step, bool(os.environ.get("LEAFLINT_STEPS")))
+        _compiled = CompiledSteps(auditor.unseen, bool(os.environ.get("LEAFLINT_STEPS")))
         register_optimizer_step_pre_hook(_before_step)
         register_optimizer_step_post_hook(_after_step)
         mode.before_pass.append(
@@ -174,14 +173,14 @@ def _note_group(session: Session, call: Call) -> None:
 
 def _before_step(torch_optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     if is_compiling():
-        _compiled.trace_step(torch_optimizer)
+        _compiled.has_stepped = True
         return
     with harmless, DisableTorchFunction():
         frame, session = _getframe(1), auditor.current()
         if _is_nested(frame):
             return
         if session is None:
-            auditor.session.unseen.before_step(torch_optimizer, OFF_MAIN_THREAD)
+            auditor.unseen().before_step(torch_optimizer, OFF_MAIN_THREAD)
         else:
             session.before_step(torch_optimizer, lambda: capture(frame), hooks.has_closure(args, kwargs))
 

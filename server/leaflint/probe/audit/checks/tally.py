@@ -47,6 +47,7 @@ class Tally(Check):
         self._layout: dict[str, list[_Member]] = {}
         self._laid_out: set[ParameterNote] = set()
         self._laid_out_at = 0
+        self._is_from_closure = False
         self._first_values: dict[tuple[str, int], int | None] = {}
         self._readings: dict[int, dict[ParameterNote, _Reading]] = {}
         self._open: tuple[int, dict[ParameterNote, Tensor]] | None = None
@@ -54,13 +55,15 @@ class Tally(Check):
 
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
         """An update by hand, or one with a closure, gives no later notice."""
-        if done.fills and (not self.session.optimizers or (self.session.is_in_step and self._open is None)):
+        is_by_hand = not any(optimizer.steps for optimizer in self.session.optimizers.values())
+        if done.fills and (self._open is None if self.session.is_in_step else is_by_hand):
             self._begin(self.roster.alive(), {})
+            self._is_from_closure = self.session.is_in_step
 
     def before_step(self, step: Step) -> None:
         groups = step.torch_optimizer.param_groups
         rates = {id(tensor): rate for group in groups for rate in [_rate(group)] for tensor in group["params"]}
-        self._begin(step.pairs, rates, has_moved=self._open is not None)
+        self._begin(step.pairs, rates, has_moved=self._is_from_closure and self._open is not None)
 
     def after_step(self, step: Step) -> None:
         self._finish()
