@@ -6,6 +6,7 @@ import ast
 from typing import Final
 
 from leaflint.explore import uncalled, uncalled_modules
+from leaflint.explore.entry_points import given_layers
 from leaflint.explore.entry_points.calls import builds_an_optimizer
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
@@ -72,7 +73,7 @@ def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class |
     m.hurries_housekeeping = owner is not None and _is_about_one_module(w, node, owner)
     if owner is not None and node.name == "__init__":
         uncalled.enter(w, function, owner)
-        classes.instantiate(m, owner, unknown_call(node))
+        classes.instantiate(m, owner, given_layers.constructor_call(w, node, owner.node))
         return
     decorators = {syntax.original_name(m.file.tree, decorator) for decorator in node.decorator_list}
     receiver: Value = None

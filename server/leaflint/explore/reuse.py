@@ -76,7 +76,7 @@ class QuietEntriesOfFile:
 
     def replay(self, entry: Entry) -> bool:
         """If an entry point would still show nothing, leaves the explorer as its runs would."""
-        record = self._records.get(self._addresses[entry.function]) if entry.function else None
+        record = self._records.get(self._addresses[entry.function]) if entry.function in self._addresses else None
         if record is None or record.surroundings != self._surroundings() or (moves := self._moves(record)) is None:
             return False
         explorer, gain = self._explorer, Progress(self._file)
@@ -103,7 +103,7 @@ class QuietEntriesOfFile:
         surroundings, steps, executed = self._surroundings(), explorer.long_steps, set(explorer.progress.executed)
 
         def remember(runs: list[Run]) -> None:
-            if entry.function is None or (definitions := self._asked_for(entry, runs)) is None:
+            if entry.function not in self._addresses or (definitions := self._asked_for(entry, runs)) is None:
                 return
             gain = Progress(self._file)
             for run in runs:

@@ -10,6 +10,7 @@ from typing import Final, Protocol
 from leaflint.explore import entries
 from leaflint.explore.entry_points.choice import EntryPoints, top_level_may_compute
 from leaflint.explore.entry_points.constructors import may_hide_layers
+from leaflint.explore.entry_points.excerpts import around_unreached_training
 from leaflint.explore.entry_points.imported_training import ImportedTraining
 from leaflint.explore.planner import Plan, Planner
 from leaflint.explore.progress import Progress
@@ -77,7 +78,7 @@ class Explorer:
             yield from self.paths(entry)
 
     def entries(self) -> Iterator[Entry]:
-        """The top level, then each function that the earlier runs have not settled."""
+        """The top level, each function that the earlier runs have not settled, and the loops that none reached."""
         if self.watch is not None or top_level_may_compute(self.file):
             yield TOP_LEVEL
         everything = signs.of(self.file).functions
@@ -94,6 +95,7 @@ class Explorer:
             is_suspect = entry.is_constructor and may_hide_layers(signs.of(self.file), entry)
             if is_suspect or not self.progress.has_settled(entry, entry in chosen.differentiated):
                 yield entry
+        yield from around_unreached_training(self.file, self.progress.executed)
 
     def run(self, entry: Entry, plan: Mapping[Hashable, bool]) -> Run:
         """The planner and each diagnosis often ask for the same neighbouring path."""

@@ -16,6 +16,7 @@ from leaflint.index.syntax import FunctionNode
 from leaflint.source.file import SourceFile
 
 _BACKWARDS: Final = ("backward", "manual_backward")
+_RUN_BACKWARD: Final = ("accelerate", "deepspeed", "lightning", "transformers")
 _FUNCTIONS: Final = frozenset({"torch.autograd.grad", "torch.autograd.backward"})
 
 
@@ -96,7 +97,23 @@ class Signs:
             for call in self.calls(facts, {*_BACKWARDS, "grad"})
             if self.imported(call.func) in _FUNCTIONS
             or (isinstance(call.func, ast.Attribute) and call.func.attr in _BACKWARDS)
+            if not (call.args and self._is_calculus_by_hand(call))
         ]
+
+    def _is_calculus_by_hand(self, call: ast.Call) -> bool:
+        """Autograd's `backward` returns nothing, and is not called from a file that has NumPy in place of torch."""
+        return not self.imported(call.func) and (self._has_only_numpy or call in self._assigned_values)
+
+    @cached_property
+    def _assigned_values(self) -> set[ast.expr]:
+        scopes = (self.tree, *(entry.function for entry in self.functions.facts if entry.function))
+        statements = (each for scope in scopes for each in syntax.statements_in(scope.body))
+        return {each.value for each in statements if isinstance(each, ast.Assign)}
+
+    @cached_property
+    def _has_only_numpy(self) -> bool:
+        packages = {dotted.partition(".")[0] for dotted in self.imports.values()}
+        return "numpy" in packages and not any("torch" in each or each in _RUN_BACKWARD for each in packages)
 
     def trains(self, facts: Facts) -> bool:
         """Whether it differentiates, clears gradients or steps."""

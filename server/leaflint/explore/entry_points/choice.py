@@ -18,6 +18,7 @@ from leaflint.index.facts import facts_of
 from leaflint.index.functions import Entry
 from leaflint.index.syntax import FunctionNode
 from leaflint.libraries.registry import LIBRARIES
+from leaflint.model.graph.custom_functions import BASES
 from leaflint.model.nn.freezing import is_like_flag
 from leaflint.source.file import SourceFile
 
@@ -93,6 +94,12 @@ class EntryPoints:
             for caller in self._functions.callers_of(entry)
         )
 
+    @cached_property
+    def _custom_functions(self) -> set[str]:
+        """The names of the file's subclasses of `autograd.Function`."""
+        classes = {entry.owner for entry in self._functions.facts if entry.owner}
+        return {each.name for each in classes if any(calls.imported_name(self._file, b) in BASES for b in each.bases)}
+
     def _trains(self, entry: Entry) -> bool:
         facts = self._functions.facts[entry]
         if entry.function is not None and entry.enclosing and entry.function.name in LIBRARIES.entry_hooks:
@@ -101,6 +108,8 @@ class EntryPoints:
             return True
         if entry.function is not None and entry.function.name == "backward" and entry.enclosing:
             return True
+        if not facts.calls.keys().isdisjoint(self._custom_functions):
+            return True  # It makes an instance of one, where it may have meant to call `apply`.
         return calls.turns_grad_mode_on(self._file, facts) or calls.builds_an_optimizer(self._file, facts)
 
 

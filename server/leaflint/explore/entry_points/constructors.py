@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator
 
-from leaflint.explore.entry_points import calls
+from leaflint.explore.entry_points import calls, given_layers
 from leaflint.explore.entry_points.outlining import Function
 from leaflint.index import syntax
 from leaflint.index.assignments import is_in_place_method, may_be_true, may_list_layers, may_write
@@ -25,6 +25,8 @@ def may_hide_layers(file: Signs, entry: Entry) -> bool:
         return False
     if not entry.is_constructor and not any(each.is_constructor for each in file.functions.callers_of(entry)):
         return False
+    if entry.is_constructor and given_layers.kept_for_forward(file, entry.function, owner):
+        return True
     return may_list_layers(entry.function, owner, file.tree)
 
 

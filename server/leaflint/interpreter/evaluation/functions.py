@@ -67,7 +67,7 @@ def _run(m: Machine, function: Function, call: Call) -> Value:
         return annotated.declared(m, frame.result, node.returns)
     except Raised as raised:
         if raised.kind != "NotImplementedError":
-            if len(m.path.decisions) == decided or not _may_go_on_after(m, frame, raised):
+            if not _may_go_on_after(m, frame, raised, after_a_guess=len(m.path.decisions) > decided):
                 raise
             m.domain.pass_over(node, call.node)
     finally:
@@ -75,12 +75,13 @@ def _run(m: Machine, function: Function, call: Call) -> Value:
     return calls.opaque(m, function, call)  # For an abstract method, some subclass does the work.
 
 
-def _may_go_on_after(m: Machine, frame: Frame, raised: Raised) -> bool:
-    """Another file's code has raised after a guess, and nothing expects it. The guess was probably wrong."""
+def _may_go_on_after(m: Machine, frame: Frame, raised: Raised, after_a_guess: bool) -> bool:
+    """Another file's code has raised, and nothing expects it. A guess about what it is given was probably wrong."""
     caller = frame.caller
     if caller is None or caller.catching or raised.kind == "SystemExit":
         return False
-    return caller.file is m.file and frame.namespace.file is not m.file
+    is_guessed = after_a_guess or (caller.frame.is_main_line and not frame.is_main_line and not m.is_program)
+    return is_guessed and caller.file is m.file and frame.namespace.file is not m.file
 
 
 @syntax.per_node

@@ -26,6 +26,7 @@ _ADVICE: Final = {
     "flat": _STAND_IN,
     "numpy": "compute this term with torch functions",
     "no_grad": "compute this term with grad mode on",
+    "grad": "pass `create_graph=True`",
     "detach": "compute this term from the tensor itself",
     "data": "compute this term from the tensor itself",
 }
@@ -138,7 +139,7 @@ def _may_be_a_target(cut: Cut, own: list[Edge], end: Event) -> bool:
 
 def _diagnosis(cut: Cut, node: Node, end: Event) -> Diagnosis:
     return Diagnosis(
-        "silent-cut" if cut.kind in ("detach", "data") else "constant-term",
+        "silent-cut" if cut.kind in ("detach", "data", "grad") else "constant-term",
         Cost.FREEZES,
         "a term of the loss is computed from this, which passes no gradient back, so the term trains nothing",
         site=cut.site,

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
+from leaflint.index.facts import facts_of
+from leaflint.interpreter.objects import classes
+from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.model.events import Backward, Optimizer, Stored
 from leaflint.model.graph.tensors import Tensor, leaves_behind
 from leaflint.model.optim import optimizers
 from leaflint.model.trace import Trace
-from leaflint.rules.diagnosis import Diagnosis, quoted
+from leaflint.rules.diagnosis import Diagnosis, Note, quoted
 from leaflint.rules.evidence.stacks import runs_in
 from leaflint.rules.evidence.untrained import optimizer_over
 from leaflint.rules.policy import Cost
@@ -40,21 +45,41 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
                 variant="copied",
                 tensor=tensor,
             )
-        elif not (has_unknown_optimizer or trace.fails() or leaf.exposed_at) and _gets_unread_gradients(leaf):
+        elif not (has_unknown_optimizer or trace.fails() or leaf.exposed_at or leaf.writes or leaf.data_writes):
             optimizer = optimizer_over(trace, stored.module)
-            if optimizer is not None and not leaf.writes and not leaf.data_writes:
-                yield Diagnosis(
-                    CODE,
-                    Cost.HARMS,
-                    f"{name} requires grad but is not an `nn.Parameter`, so it is never trained",
-                    site=tensor.site,
-                    label="a plain tensor, which `parameters()` leaves out",
-                    event=stored,
-                    story=[(optimizer.site, "this optimizer does not get it")],
-                    advice="wrap it in `nn.Parameter`",
-                    variant="plain",
-                    tensor=tensor,
-                )
+            if optimizer is not None and _gets_unread_gradients(leaf):
+                yield _plain_tensor(stored, tensor, [(optimizer.site, "this optimizer does not get it")])
+            elif leaf is tensor and not trace.of(Optimizer) and not trace.of(Backward) and _is_only_a_weight(stored):
+                by_name = Presumption(Ground.USUAL, "unless an optimizer is given it by name")
+                yield replace(_plain_tensor(stored, tensor, []), presumes=[by_name])
+
+
+def _plain_tensor(stored: Stored, tensor: Tensor, story: list[Note]) -> Diagnosis:
+    return Diagnosis(
+        CODE,
+        Cost.HARMS,
+        f"{quoted(stored.site, stored.site.node)} requires grad but is not an `nn.Parameter`, so it is never trained",
+        site=tensor.site,
+        label="a plain tensor, which `parameters()` leaves out",
+        event=stored,
+        story=story,
+        advice="wrap it in `nn.Parameter`",
+        variant="plain",
+        tensor=tensor,
+    )
+
+
+def _is_only_a_weight(stored: Stored) -> bool:
+    """`forward` computes with it, and nothing in its class hands it out, replaces it or looks at its gradient."""
+    methods = [method for _, method in classes.methods_of(stored.module.cls)]
+    users = [method for method in methods if stored.name in facts_of(method).attributes]
+    if {method.name for method in users} != {"__init__", "forward"}:
+        return False
+    if any("grad" in facts_of(method).attributes or "backward" in facts_of(method).calls for method in users):
+        return False
+    in_constructor = (node for method in users if method.name == "__init__" for node in ast.walk(method))
+    is_read = any(getattr(node, "attr", "") == stored.name and node is not stored.site.node for node in in_constructor)
+    return not is_read and not any(stored.name in facts_of(each).assigned for each in users if each.name == "forward")
 
 
 def _gets_unread_gradients(leaf: Tensor) -> bool:

@@ -114,13 +114,13 @@ def _built_too_late(call: LayerCall, story: list[Note]) -> Diagnosis:
 
 
 def _with_no_optimizer_in_sight(trace: Trace) -> Iterator[Diagnosis]:
-    """Layers that a constructor builds, and leaves in a plain container and nowhere else."""
+    """Layers that a constructor builds or is annotated to get, and leaves in a plain container and nowhere else."""
     for stored in trace.of(Stored):
         module = stored.module
         if not runs_under(stored.site, "__init__") or module.attributes.get(stored.name) is not stored.value:
             continue
         own = [t for t in _contained(stored.value) if t.is_parameter and t.requires_grad and not t.lost_at]
-        own = [tensor for tensor in own if tensor.site.time > module.site.time]
+        own = [tensor for tensor in own if tensor.site.time > module.site.time or isinstance(tensor.site.node, ast.arg)]
         if not own or not module.built or _manages_its_own_parts(module, stored.name):
             continue
         inside = {part for layer in _layers_in(stored.value) for _, part in modules.descendants(layer)}

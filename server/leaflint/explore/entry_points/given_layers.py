@@ -1,0 +1,72 @@
+"""A constructor's argument that is annotated as a plain container of layers, such as `list[nn.Module]`."""
+
+from __future__ import annotations
+
+import ast
+
+from leaflint.explore.entry_points import calls
+from leaflint.index import signs, syntax
+from leaflint.index.facts import facts_of
+from leaflint.index.signs import Signs
+from leaflint.interpreter.objects import classes
+from leaflint.interpreter.state.frames import Call, unknown_call
+from leaflint.interpreter.state.values import Extent, Instance, Seq, Table, Value
+from leaflint.model.ops import creation
+from leaflint.model.ops.opdata import find_layer
+from leaflint.model.world import World
+
+_MODULE = "torch.nn.Module"
+
+
+def kept_for_forward(
+    file: Signs, constructor: ast.FunctionDef | ast.AsyncFunctionDef, owner: ast.ClassDef
+) -> list[ast.arg]:
+    """Those that it keeps as they are, under a name that `forward` uses."""
+    annotated = [each for each in (*constructor.args.args, *constructor.args.kwonlyargs) if _container(file, each)]
+    forwards = syntax.binders(owner).get("forward", ()) if annotated else ()
+    used = {name for forward in forwards for name in facts_of(forward).attributes}
+    kept = set()
+    for statement in syntax.statements_in(constructor.body) if used else ():
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Name) and any(syntax.last_name(each) in used for each in syntax.targets_of(statement)):
+            kept.add(value.id)
+    return [each for each in annotated if each.arg in kept]
+
+
+def constructor_call(w: World, constructor: ast.FunctionDef | ast.AsyncFunctionDef, owner: ast.ClassDef | None) -> Call:
+    """Every other argument is unknown."""
+    file, call = signs.of(w.m.file), unknown_call(constructor)
+    for parameter in kept_for_forward(file, constructor, owner) if owner else ():
+        kind = _container(file, parameter)
+        if w.m.assume(f"if `{parameter.arg}` is a {kind}, as it is annotated", parameter):
+            layer, other = _layer(w, parameter), _layer(w, parameter)
+            call.keywords[parameter.arg] = (
+                Table({"?": ("?", layer)}, Extent.OPEN)
+                if kind == "dict"
+                else Seq("list", [layer, other], Extent.SAMPLED)
+            )
+    return call
+
+
+def _layer(w: World, parameter: ast.arg) -> Value:
+    layer = classes.instantiate(w.m, classes.library_class(w.m, _MODULE), Call(parameter))
+    assert isinstance(layer, Instance)
+    layer.attributes["weight"] = creation.make_parameter(w, Call(parameter), "weight", None)
+    return layer
+
+
+def _container(file: Signs, parameter: ast.arg) -> str:
+    """`list`, `tuple` or `dict`, if its items are modules."""
+    if not isinstance(annotation := parameter.annotation, ast.Subscript):
+        return ""
+    kind = calls.imported_name(file, annotation.value).rpartition(".")[2].lower()
+    items = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
+    return kind if kind in ("list", "tuple", "dict") and any(_names_a_module(file, each) for each in items) else ""
+
+
+def _names_a_module(file: Signs, node: ast.expr) -> bool:
+    dotted = calls.imported_name(file, node)
+    if dotted in (_MODULE, "torch.nn.Sequential") or ((layer := find_layer(dotted)) and layer.parameters):
+        return True
+    defined = syntax.binders(file.tree).get(node.id, ()) if isinstance(node, ast.Name) else ()
+    return any(isinstance(each, ast.ClassDef) and "forward" in syntax.binders(each) for each in defined)
