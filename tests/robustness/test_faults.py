@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from leaflint.explore import certainty, entries
+from leaflint.explore import certainty
+from leaflint.explore.entry_points import starting
 from leaflint.rules import registry
 from tests.project.trees import write_tree
 
@@ -26,12 +27,12 @@ def fail(*_):
 
 
 def break_the_model(monkeypatch):
-    run = entries.run
+    run = starting.run
 
     def faulty(world, entry):
         return fail() if entry.function and entry.function.name == "first" else run(world, entry)
 
-    monkeypatch.setattr(entries, "run", faulty)
+    monkeypatch.setattr(starting, "run", faulty)
 
 
 def break_a_rule(monkeypatch):

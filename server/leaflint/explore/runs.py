@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path as FilePath
 from typing import Final, Protocol
 
-from leaflint.explore import entries
+from leaflint.explore.entry_points import starting
 from leaflint.explore.entry_points.choice import EntryPoints, top_level_may_compute
 from leaflint.explore.entry_points.constructors import may_hide_layers
 from leaflint.explore.entry_points.excerpts import around_unreached_training
@@ -135,7 +135,7 @@ class Explorer:
         elif self.witness is not None:
             machine.observer = self.witness.observer(run)
         try:
-            entries.run(run.world, entry)
+            starting.run(run.world, entry)
         except RecursionError:
             machine.give_up("this is nested too deeply", machine.statement)
         except Cancelled:

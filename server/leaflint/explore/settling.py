@@ -9,7 +9,8 @@ import ast
 from collections.abc import Iterable
 from typing import Final
 
-from leaflint.explore import callers, uncalled, uncalled_evaluation, uncalled_modules
+from leaflint.explore import callers
+from leaflint.explore.entry_points import differentiation, evaluation, unseen_caller
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs
 from leaflint.index.facts import Facts
@@ -71,9 +72,9 @@ def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
     found = list(callers.callers_of(explorer, run.entry))
     if not found and any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
         return False  # Who passes an optimizer in may well use it too, and is out of sight.
-    if presumed == uncalled_evaluation.CALLER_RECORDS:
-        return uncalled_evaluation.callers_record(found)
-    if presumed == uncalled.CALLER_DOES_NOT_CLEAR:
+    if presumed == evaluation.CALLER_RECORDS:
+        return evaluation.callers_record(found)
+    if presumed == unseen_caller.CALLER_DOES_NOT_CLEAR:
         return not any(map(signs.clears, found))
     return not any(_uses_gradients(caller, run.entry) for caller in found)
 
@@ -95,7 +96,7 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
         return False
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
-    if decision.label == uncalled_modules.is_differentiated(name):
+    if decision.label == differentiation.is_differentiated(name):
         return _is_about_saving(event) and callers.may_be_given_a_graph(explorer, run.entry)
     layers = run.trace.of(LayerCall)
     comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time

@@ -11,8 +11,8 @@ from collections.abc import Collection
 from functools import cached_property
 
 from leaflint.explore.entry_points import calls, constructors, purposes, risks
+from leaflint.explore.entry_points.evaluation import evaluates_unguarded
 from leaflint.explore.entry_points.purposes import Purpose
-from leaflint.explore.uncalled_evaluation import evaluates_unguarded
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.index.functions import Entry

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from leaflint.explore import uncalled, uncalled_modules
-from leaflint.explore.entry_points import given_layers
+from leaflint.explore.entry_points import differentiation, given_layers, unseen_caller
 from leaflint.explore.entry_points.calls import builds_an_optimizer
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
@@ -37,7 +36,7 @@ def run(w: World, entry: Entry) -> None:
         owner = _open_scopes(m, entry.enclosing)
         if entry.is_excerpt:
             excerpt = statements.make_function(m, entry.function)
-            uncalled.enter(w, excerpt, None)
+            unseen_caller.enter(w, excerpt, None)
             calls.invoke(m, excerpt, unknown_call(entry.function))
         else:
             _call(w, entry.function, owner)
@@ -68,11 +67,11 @@ def _open_scopes(m: Machine, enclosing: tuple[Definition, ...]) -> Class | None:
 def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class | None) -> None:
     m = w.m
     if owner is not None and not signs.of(m.file).may_train(node):
-        node = uncalled_modules.inherited_forward(owner, node.name) or node
+        node = differentiation.inherited_forward(owner, node.name) or node
     function = statements.make_function(m, node)
     m.hurries_housekeeping = owner is not None and _is_about_one_module(w, node, owner)
     if owner is not None and node.name == "__init__":
-        uncalled.enter(w, function, owner)
+        unseen_caller.enter(w, function, owner)
         classes.instantiate(m, owner, given_layers.constructor_call(w, node, owner.node))
         return
     decorators = {syntax.original_name(m.file.tree, decorator) for decorator in node.decorator_list}
@@ -84,23 +83,23 @@ def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class |
         receiver = owner if "classmethod" in decorators else _build_object(w, owner, function)
         m.reached.clear()
         m.renew_budget()
-        uncalled.enter(w, function, owner)
+        unseen_caller.enter(w, function, owner)
         if isinstance(receiver, Instance) and (hook := w.libraries.hook_of(owner, node.name)) is not None:
             hook.drive(w, receiver, node)
             return
-        uncalled_modules.prepare(w, function, receiver)
+        differentiation.prepare(w, function, receiver)
         callee = attributes.get(m, receiver, node.name, node)
         if decorators & {"property", "cached_property"}:
             return
     if receiver is None:
-        uncalled.enter(w, function, owner)
+        unseen_caller.enter(w, function, owner)
     _call_repeatedly(w, callee, function, receiver)
 
 
 def _build_object(w: World, owner: Class, method: Function) -> Value:
     """A mere computation depends little on its object, so a long constructor is left out."""
     m = w.m
-    if not uncalled_modules.is_mere_computation(method):
+    if not differentiation.is_mere_computation(method):
         return classes.construct(m, owner, method.node)
     try:
         with m.at_most(_STEPS_FOR_A_SIMPLE_OBJECT, method.node):
@@ -124,12 +123,12 @@ def _call_repeatedly(w: World, callee: Value, function: Function, receiver: Valu
     loop = Loop(node, m.clock, False)
     for turn in range(2):
         m.iteration = Iteration(loop, turn, bool(turn), None)
-        result = calls.invoke(m, callee, uncalled_modules.arguments(w, function))
-        repeats = uncalled.leave(w, function, receiver, result)
+        result = calls.invoke(m, callee, differentiation.arguments(w, function))
+        repeats = unseen_caller.leave(w, function, receiver, result)
         if turn or not repeats or not m.assume(f"when `{function.name}` is called again", node):
             return
         quiet = set(m.reached)
         if isinstance(receiver, Instance):
             escape.age(m, receiver, quiet)
-        uncalled.between_calls(w, function, receiver, quiet)
+        unseen_caller.between_calls(w, function, receiver, quiet)
         m.renew_budget()

@@ -6,8 +6,7 @@ import ast
 import math
 from typing import Final
 
-from leaflint.explore import uncalled_evaluation, uncalled_functions, uncalled_modules
-from leaflint.explore.entry_points import calls
+from leaflint.explore.entry_points import calls, custom_functions, differentiation, evaluation
 from leaflint.explore.entry_points.choice import asks_for_grad
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
@@ -43,9 +42,9 @@ def enter(w: World, function: Function, owner: Class | None) -> None:
 def _mode_on_entry(w: World, function: Function, owner: Class | None) -> Mode:
     if function.name == "__init__" and owner is not None and _builds_parameters(w, function, owner):
         return Mode()
-    if UNSEEN_CALLER in w.hindsight.known or _trains(function) or uncalled_modules.is_presumed_trained(w, function):
+    if UNSEEN_CALLER in w.hindsight.known or _trains(function) or differentiation.is_presumed_trained(w, function):
         return Mode()
-    if uncalled_evaluation.is_presumed_to_record(w, function):
+    if evaluation.is_presumed_to_record(w, function):
         return Mode()
     return Mode(enabled=None, doubts=(UNSEEN_CALLER,))
 
@@ -68,11 +67,11 @@ def leave(w: World, function: Function, receiver: Value, result: Value) -> bool:
     """Does what the unseen caller would with the result. True if the function trains, and so is called again."""
     owner = function.owner
     if owner is not None and function.name == "backward" and library.is_autograd_function(owner):
-        uncalled_functions.check_gradient_count(w, owner, function, result)
+        custom_functions.check_gradient_count(w, owner, function, result)
         custom_backward.check_alone(w, function, result)
-    if uncalled_modules.is_presumed_trained(w, function):
-        uncalled_modules.differentiate(w, function, receiver, result)
-        return uncalled_modules.leaves_a_graph_in_a_buffer(w)
+    if differentiation.is_presumed_trained(w, function):
+        differentiation.differentiate(w, function, receiver, result)
+        return differentiation.leaves_a_graph_in_a_buffer(w)
     w.trace.returned += shadows.tensors_in(w, result)
     if _is_a_test(function):
         return False
