@@ -14,14 +14,24 @@ def found(text):
     return [(f.severity, f.ground, f.message.partition(" (")[2].rstrip(")")) for f in findings]
 
 
-def test_a_test_that_only_leads_to_the_fault_costs_nothing():
+def test_a_test_that_only_leads_to_the_faulty_function_costs_nothing():
     text = """
-        if settings["train"]:
-            y = w.exp()
+        def fit():
+            y = torch.ones(3, requires_grad=True).exp()
             y += 1
             y.sum().backward()
+        if settings["train"]:
+            fit()
     """
     assert found(text) == [("error", "proved", "")]
+
+
+def test_a_branch_of_the_faulty_code_itself_is_named():
+    text = """
+        if torch.__version__ < settings["since"]:
+            w += 1
+    """
+    assert found(text) == [("warning", "option", 'when `torch.__version__ < settings["since"]` is true')]
 
 
 def test_a_branch_that_does_the_harm_is_named():

@@ -95,17 +95,22 @@ class Examiner:
         if _is_guard(need, diagnosis):
             if selection.may_pass_over(decision, diagnosis.event, run.trace):
                 return None
-            is_own = (
-                decision.site.frame.function is not None and decision.site.frame.function.node is run.entry.function
-            )
-            # The function's callers are in sight, and none of them has led to this fault.
-            return [_option(decision)] if is_own and run.entry in self._explorer.called_in_sight else []
+            return [_option(decision)] if self._may_be_dead(run, decision, diagnosis) else []
         if decision.basis is Basis.DEFAULT and raises:
             return [_option(decision)]
         # A branch that is left out may be the remedy, which the author has put under the very test that calls for it.
         does_the_harm = is_in_the_story(decision, diagnosis) and any(map(decision.encloses, diagnosis.places))
         may_be_meant = diagnosis.cost is Cost.FREEZES or diagnosis.cut is not None
         return [_option(decision)] if does_the_harm and not may_be_meant else None
+
+    def _may_be_dead(self, run: Run, guard: Decision, diagnosis: Diagnosis) -> bool:
+        """Code that always raises, in a program that people run, is most likely in a branch that they do not take."""
+        if diagnosis.cost is not Cost.RAISES:
+            return False
+        function = guard.site.frame.function
+        if function is not None and function.node is run.entry.function and run.entry in self._explorer.called_in_sight:
+            return True
+        return is_in_the_story(guard, diagnosis) and guard.encloses(diagnosis.event.site)
 
     def _grounds_without(self, run: Run, diagnosis: Diagnosis, unconfirmed: Decision) -> list[Presumption] | None:
         """A type that is not confirmed may only have taken the place of a presumption that would do as well."""
