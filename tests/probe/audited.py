@@ -37,6 +37,23 @@ def codes(outcome):
     return re.findall(r"^leaflint: ([\w-]+): ", outcome.stories, re.MULTILINE)
 
 
+def assert_judged(title, source, folder, **variables):
+    """A title is `CODE: WORDS`, `hint CODE: WORDS`, or, for a correct program, has no colon.
+
+    The finding has the words, apart from what follows their last comma, and names each line that ends in `# blamed`.
+    """
+    program, outcome = audit(source, folder, **variables)
+    heading, is_faulty, words = title.partition(": ")
+    if not is_faulty:
+        assert not outcome.stories, outcome.stories
+        return
+    assert codes(outcome) == [heading.split()[-1]], outcome.stories
+    assert ("(hint)" in outcome.stories) == heading.startswith("hint "), outcome.stories
+    assert words.rsplit(", ", 1)[0] in outcome.stories
+    marked = {number for number, line in enumerate(program.read_text().splitlines(), 1) if line.endswith("# blamed")}
+    assert marked and marked <= outcome.lines_named(program), outcome.stories
+
+
 def on_two_ranks(body, seconds=30):
     """A program that runs these lines in two processes, in which `rank` is set. A collective waits so many seconds."""
     return _TWO_RANKS.format(seconds=seconds, body=textwrap.indent(textwrap.dedent(body), "    "))

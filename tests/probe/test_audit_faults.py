@@ -288,7 +288,7 @@ FAULTS = {
     "step-order: still being accumulated": """
         optimizer = Adam(model.parameters())
         for batch in range(18):
-            error().backward()
+            (error() / 2).backward()
             clip_grad_norm_(model.parameters(), 1.0)  # blamed
             if batch % 2:
                 optimizer.step()
@@ -334,7 +334,7 @@ FAULTS = {
         import warnings; warnings.simplefilter("ignore")
         schedule = lr_scheduler.LinearLR(optimizer, total_iters=50)
         for batch in range(18):
-            error().backward()
+            (error() / 2).backward()
             if batch % 2:
                 optimizer.step()
                 optimizer.zero_grad()

@@ -38,6 +38,12 @@ def story(code: str, headline: str, blame: Site | None = None) -> Story:
     return made
 
 
+def hint(made: Story) -> Story:
+    """For what is often meant."""
+    made.severity = "hint"
+    return made
+
+
 class Suspicion:
     def __init__(self, when: When, times: int) -> None:
         self.when, self.times = when, times
@@ -98,7 +104,7 @@ class Findings:
                 self.acquit(key)
                 # One wrong line can show in several ways.
                 if ripe.blamed() not in self._blamed:
-                    self._blamed.add(ripe.blamed())
+                    self._blamed.update([ripe.blamed()] if ripe.severity != "hint" else ())
                     tell(telling.finished(ripe))
 
     def held(self) -> list[dict[str, Any]]:

@@ -19,7 +19,20 @@ from ..record.journal import Operation, journal
 from ..record.nodes import Walk, walk
 from ..record.recorder import tensors_in
 from ..sites import Site
-from .checks import evaluation, finite, idle, leaks, order, orphans, scalers, schedulers, starved, terms, training_mode
+from .checks import (
+    evaluation,
+    finite,
+    idle,
+    leaks,
+    loss,
+    order,
+    orphans,
+    rates,
+    scalers,
+    schedulers,
+    starved,
+    training_mode,
+)
 from .checks.base import Check, NotChecked, Step
 from .checks.chances import Chances
 from .checks.tally import Tally
@@ -71,7 +84,8 @@ class Session:
             kind(self)
             for kind in (
                 finite.Finite,
-                terms.Terms,
+                *loss.CHECKS,
+                *rates.CHECKS,
                 orphans.Orphans,
                 starved.Starved,
                 idle.Idle,
@@ -83,7 +97,8 @@ class Session:
             )
         ]
 
-    def _each(self, event: str, *details: object) -> None:
+    def announce(self, event: str, *details: object) -> None:
+        """Calls one of the methods of `Check` on each check."""
         for check in self._checks:
             with harmless:
                 getattr(check, event)(*details)
@@ -103,7 +118,7 @@ class Session:
         if self.last_pass is not None and not self.last_pass.is_read:
             self.last_pass.is_read = any(map(_computes_with_gradient, recent))
         if recent:
-            self._each("operations", recent)
+            self.announce("operations", recent)
 
     def catch_up(self) -> list[tuple[ParameterNote, Tensor]]:
         self.scan()
@@ -111,7 +126,7 @@ class Session:
         self._note_updates_without_a_step(pairs)
         were_read, self._were_read = self._were_read, False
         if wiped := note_clearing(pairs, were_read=were_read):
-            self._each("wiped", wiped)
+            self.announce("wiped", wiped)
         return pairs
 
     def _note_updates_without_a_step(self, pairs: list[tuple[ParameterNote, Tensor]]) -> None:
@@ -148,7 +163,7 @@ class Session:
         if self.is_watching:
             graph = self._walk(losses)
             self.roster.enrol(graph.leaves if begun.fills else ())
-            self._each("before_pass", begun, losses, graph)
+            self.announce("before_pass", begun, losses, graph)
         self._pass = begun
 
     def _walk(self, losses: list[Tensor]) -> Walk:
@@ -166,7 +181,7 @@ class Session:
         if self.is_watching:
             if done.fills:
                 note_filling(self.roster.alive(), done)
-            self._each("after_pass", done, tensors_in((result,)))
+            self.announce("after_pass", done, tensors_in((result,)))
 
     def before_step(self, torch_optimizer: Any, site: Callable[[], Site], has_closure: bool) -> None:
         if id(torch_optimizer) in self._stepped:
@@ -182,7 +197,7 @@ class Session:
             parameter.optimizer = optimizer
         self.catch_up()
         self._step = Step(torch_optimizer, optimizer, site, pairs)
-        self._each("before_step", self._step)
+        self.announce("before_step", self._step)
 
     def after_step(self, torch_optimizer: Any, site: Callable[[], Site]) -> None:
         had_closure, self.is_in_step = self.is_in_step, False
@@ -195,7 +210,7 @@ class Session:
             for parameter, tensor in step.pairs:
                 if parameter.fills and not parameter.has_changed:
                     parameter.has_moved(tensor)
-            self._each("after_step", step)
+            self.announce("after_step", step)
             for parameter, tensor in step.pairs:
                 parameter.is_touched(tensor)
                 parameter.apply(step.site, optimizer)
@@ -240,7 +255,7 @@ class Session:
         if self._limit and self.steps >= self._limit:
             self._stop()
         if self.is_watching:
-            self._each("next_round")
+            self.announce("next_round")
         self._stepped, self._spent_sites, self.round = set(), set(), []
         self.findings.step, self.is_whole = self.steps, self.is_watching
         if self.is_watching and self.steps >= self._watch_until:
@@ -255,7 +270,7 @@ class Session:
 
     def _rest(self) -> None:
         self.conclude(When.AUDITED)
-        self._each("gap")
+        self.announce("gap")
         self.is_watching, self.last_pass = False, None
         if self._rests:
             hooks.pause(f"recording rests after {self._audited} steps (LEAFLINT_RECORD=1 keeps it on)")
@@ -281,8 +296,8 @@ class Session:
     def conclude(self, reached: When) -> None:
         if self.is_watching and reached is not When.AUDITED:
             self.catch_up()
-            self._each("next_round")
-        self._each("conclude", reached)
+            self.announce("next_round")
+        self.announce("conclude", reached)
         self.findings.tell(reached)
         self._hold()
 

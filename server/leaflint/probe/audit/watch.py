@@ -121,7 +121,7 @@ def install() -> None:
 
 def _watch_torch() -> None:
     new_phase = _to_session(lambda session, call: session.new_phase(capture(call.caller)))
-    watch(torch.utils.data.DataLoader, "__iter__", before=new_phase)
+    watch(torch.utils.data.DataLoader, "__iter__", before=new_phase, after=_to_session(_announcing("loader_started")))
     modules.on_switch.append(new_phase)
     watch(torch.nn.Module, "requires_grad_", before=new_phase)
     watch(torch.optim.Optimizer, "add_param_group", after=_to_session(_note_group))
@@ -142,10 +142,28 @@ def _watch_torch() -> None:
     before = _to_session(lambda session, call: session.scalers.before_scaler_step(call))
     watch(scaler, "step", before=before, after=_to_session(lambda one, call: one.scalers.after_scaler_step(call)))
 
-    watch(lr_scheduler.LRScheduler, "__init__", after=_to_session(lambda session, call: session.schedulers.made(call)))
+    for name in ("LRScheduler", "SequentialLR", "ChainedScheduler", "ReduceLROnPlateau"):  # The others call the first.
+        watch(getattr(lr_scheduler, name), "__init__", after=_of_scheduler("scheduler_made"))
     for kind in list(vars(lr_scheduler).values()):
         if isinstance(kind, type) and kind.__module__ == lr_scheduler.__name__ and "step" in vars(kind):
-            watch(kind, "step", after=_to_session(lambda session, call: session.schedulers.stepped(call)))
+            watch(kind, "step", after=_of_scheduler("scheduler_stepped"))
+    watch(torch.distributions.Distribution, "sample", after=_while_watching(_announcing("sampled")))
+
+
+def _announcing(event: str) -> Callable[[Session, Call], None]:
+    return lambda session, call: session.announce(event, call)
+
+
+def _of_scheduler(event: str) -> Note:
+    def note(session: Session, call: Call) -> None:
+        if event == "scheduler_stepped" and call.caller.f_globals is vars(lr_scheduler):
+            return  # It is being made, or is stepped by one that holds it.
+        torch_optimizer = call.args[0].optimizer
+        while torch_optimizer not in session.optimizers and hasattr(torch_optimizer, "optimizer"):
+            torch_optimizer = torch_optimizer.optimizer  # A library's wrapper.
+        session.announce(event, call, session.optimizer_of(torch_optimizer))
+
+    return _to_session(note)
 
 
 def _to_session(note: Callable[[Session, Call], None]) -> Note:

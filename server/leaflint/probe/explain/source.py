@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 import functools
+import inspect
 import itertools
 import linecache
+import sys
 from collections.abc import Iterator
 
 from ..quiet import no_warnings
-from ..sites import Place, Site, Spot, place_of
+from ..sites import OWNERS, Owner, Place, Site, Spot, place_of
 
+_MOST_FILES = 128
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _KEEPING_METHODS = {"append", "appendleft", "extend", "insert", "add", "put", "update", "register_buffer"}
 
@@ -26,6 +29,13 @@ def _parse(text: str) -> ast.Module:
             return ast.parse(text)
     except (SyntaxError, ValueError):
         return ast.Module([], [])
+
+
+def program_files(site: Site) -> list[str]:
+    """Those of a site, and then the others that the program has imported."""
+    imported = (inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values()))
+    paths = [*(code.co_filename for code, _ in site), *(path for path in imported if isinstance(path, str))]
+    return [path for path in dict.fromkeys(paths) if OWNERS[path] is Owner.PROGRAM][:_MOST_FILES]
 
 
 def _enclosing(place: Place) -> list[ast.stmt]:
@@ -230,6 +240,24 @@ def enclosing_loop(place: Place) -> Place | None:
         if isinstance(loop, ast.For) and names & names_assigned(Place(place.path, loop.lineno)):
             return Place(place.path, loop.lineno)
     return None
+
+
+def loops_around(place: Place) -> list[ast.For | ast.While]:
+    """Those of its own function whose body holds a place, the innermost first."""
+    around = itertools.takewhile(lambda node: not isinstance(node, _FUNCTIONS), reversed(_enclosing(place)[:-1]))
+    return [node for node in around if isinstance(node, (ast.For, ast.While))]
+
+
+def loops_of(site: Site) -> list[tuple[str, int]]:
+    """The loops that were running at a site, the innermost first, each as its path and line."""
+    return [(place.path, loop.lineno) for place in map(place_of, site) for loop in loops_around(place)]
+
+
+def tests_around(place: Place) -> list[ast.expr]:
+    """The tests of the branches that lie between a place and its loop or function."""
+    stops = (*_FUNCTIONS, ast.For, ast.While)
+    around = itertools.takewhile(lambda node: not isinstance(node, stops), reversed(_enclosing(place)[:-1]))
+    return [node.test for node in around if isinstance(node, ast.If)]
 
 
 def calls_of(names: set[str], within: ast.AST, path: str) -> list[Place]:

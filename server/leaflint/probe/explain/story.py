@@ -94,7 +94,7 @@ class Story:
 
     def render(self) -> str:
         page = wording(self.code)
-        lines = [f"leaflint: {self.code}: {self.message()}"]
+        lines = [f"leaflint: {self.code}: {self.message()}" + " (hint)" * (self.severity == "hint")]
         steps = self.told()
         for step, following in zip(steps, [*steps[1:], None]):
             lines.append(f"  {show(step.place)}: {step.text}")

@@ -22,6 +22,7 @@ class Operation:
         "after_escape",
         "detail",
         "end_node",
+        "factor",
         "first_node",
         "grad_off",
         "inputs",
@@ -31,6 +32,7 @@ class Operation:
         "outputs",
         "rank",
         "serial",
+        "settings",
         "site",
         "span",
         "tracked",
@@ -56,6 +58,10 @@ class Operation:
         """The setting of a layer that decided what this did, and where that layer was built."""
         self.detail: Any = None
         """A plain number that it added, made or gave out; for dropout and batch norm, whether it ran as in training."""
+        self.factor: float | None = None
+        """The plain number by which it multiplied or divided."""
+        self.settings: dict[str, Any] | None = None
+        """For one of torch's losses: its arguments that are no tensors."""
         self.after_escape: Operation | None = None
         """For a tensor built from plain numbers: the last call that turned a tensor into such numbers."""
 
@@ -68,13 +74,14 @@ class Write(NamedTuple):
 class Trace:
     """What happened to one tensor."""
 
-    __slots__ = ("alias", "cleared", "flagged", "given", "latest", "made", "tensor", "unversioned", "writes")
+    __slots__ = ("alias", "cleared", "flagged", "given", "latest", "made", "shape", "tensor", "unversioned", "writes")
 
     def __init__(self, tensor: weakref.ref[Any], made: Operation, writes: list[Write]) -> None:
         self.tensor: weakref.ref[Any] | None = tensor
         self.alias: weakref.ref[Any] | None = None
         """Another tensor that stands for it."""
         self.made = made
+        self.shape: tuple[int, ...] | None = None
         self.latest = made
         """What last gave it a value or a history."""
         self.writes = writes

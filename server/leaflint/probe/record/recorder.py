@@ -28,9 +28,17 @@ _SHORT = 8
 SUMS = frozenset({"add", "add_", "sub", "sub_", "rsub", "__radd__", "__rsub__"})
 BY_MODE = frozenset({"batch_norm", "dropout", "dropout1d", "dropout2d", "dropout3d", "multi_head_attention_forward"})
 """These do something else in evaluation."""
+PRODUCTS = frozenset({"mul", "mul_", "__rmul__", "multiply"})
+QUOTIENTS = frozenset({"div", "div_", "__truediv__", "true_divide", "divide"})
+LOSSES = frozenset(
+    [name for name in vars(torch.nn.functional) if name.endswith("_loss")]
+    + ["cross_entropy", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div"]
+)
+_WITH_FACTOR = PRODUCTS | QUOTIENTS
 _WITH_DETAIL = SUMS | BY_MODE | {"tensor", "as_tensor"}
 
 _traces = journal.traces
+_size = Tensor.size  # A subclass may have a `shape` of its own, and a lazy parameter's raises.
 
 
 def begin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: FrameType) -> tuple[Operation, list[Tensor]]:
@@ -58,6 +66,13 @@ def begin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: Frame
             _adopt(source)
     if name in _WITH_DETAIL:
         operation.detail = _detail(name, args, kwargs)
+        if kwargs and isinstance(kwargs.get("alpha"), (int, float)):
+            operation.factor = kwargs["alpha"]
+    elif name in _WITH_FACTOR:
+        if len(uses) == 1 and len(args) == 2 and isinstance(args[1], (int, float)):
+            operation.factor = args[1]
+    elif name in LOSSES:
+        operation.settings = {key: value for key, value in kwargs.items() if isinstance(value, (int, float, str))}
     if name in _WRITING_LISTS and args:
         for use in uses[: len(args[0])]:
             use.trace.unversioned += 1
@@ -169,7 +184,9 @@ def first_sight(tensor: Tensor, site: Site) -> Trace:
     if not isinstance(tensor, torch.nn.Parameter):
         unseen.after_escape = journal.last_escape
     base = _traces.get(id(tensor._base))
-    return journal.add_trace(tensor, unseen, base.writes if base else [])
+    trace = journal.add_trace(tensor, unseen, base.writes if base else [])
+    trace.shape = None if tensor.is_nested else _size(tensor)
+    return trace
 
 
 def _note_result(operation: Operation, outputs: list[Use], tensor: Tensor, inputs: list[Tensor]) -> None:
@@ -179,6 +196,7 @@ def _note_result(operation: Operation, outputs: list[Use], tensor: Tensor, input
     if base is not None:
         alias = _traces.get(id(inputs[0] if inputs and base is inputs[0]._base else base))
     trace = journal.add_trace(tensor, operation, alias.writes if alias else [])
+    trace.shape = None if tensor.is_nested else _size(tensor)
     requires_grad = tensor.requires_grad
     outputs.append(new_use((trace, operation, -1 if tensor.is_inference() else tensor._version, requires_grad)))
     if requires_grad:
@@ -191,6 +209,7 @@ def _note_write(operation: Operation, outputs: list[Use], tensor: Tensor, trace:
         return  # Its history stays what it was.
     outputs.append(new_use((trace, operation, tensor._version, tensor.requires_grad)))
     trace.latest = operation
+    trace.shape = None if tensor.is_nested else _size(tensor)
     _note_history(operation, tensor)
     base = tensor._base
     if base is not None and id(base) in _traces:

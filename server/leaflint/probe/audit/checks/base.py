@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...record.journal import Operation
 from ...record.nodes import Walk
+from ...record.wrapping import Call
 from ...sites import Site
 from ..findings import When
 from ..models import Models
@@ -65,6 +66,18 @@ class Check:
 
     def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
         """This runs for the rest of a long job, so it must cost next to nothing."""
+
+    def scheduler_made(self, call: Call, optimizer: OptimizerNote) -> None:
+        pass
+
+    def scheduler_stepped(self, call: Call, optimizer: OptimizerNote) -> None:
+        """By the program or a library. This too runs for the rest of a long job."""
+
+    def loader_started(self, call: Call) -> None:
+        """A pass over a `DataLoader` begins."""
+
+    def sampled(self, call: Call) -> None:
+        """After the `sample()` that most distributions inherit, which is their `rsample()` with grad off."""
 
     def next_round(self) -> None:
         """A training step is over, with all its optimizers."""

@@ -1,4 +1,4 @@
-"""A scheduler that steps too often, too rarely, or for the wrong optimizer. torch itself warns of one that is early."""
+"""A scheduler that steps with every micro-batch, never, or for the wrong optimizer."""
 
 from __future__ import annotations
 
@@ -13,14 +13,10 @@ from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
 from ..parameters import OptimizerNote, tensors_of
-from .base import Check, Step
+from .base import Check
 
 if TYPE_CHECKING:
     from ..session import Session
-
-_NOTHING = 1e-7
-"""The share of its peak below which a learning rate trains nothing."""
-_STEPS_AT_NOTHING = 3
 
 
 class Schedule:
@@ -32,8 +28,6 @@ class Schedule:
         self.steps = 0
         self.last = (-1, -1)
         """The optimizer's steps and the backward calls so far, when it last stepped."""
-        self.peak = 0.0
-        self.steps_at_nothing = 0
 
 
 class Schedulers(Check):
@@ -41,50 +35,30 @@ class Schedulers(Check):
         super().__init__(session)
         self._schedules: weakref.WeakKeyDictionary[OptimizerNote, Schedule] = weakref.WeakKeyDictionary()
 
-    def made(self, call: Call) -> None:
+    def scheduler_made(self, call: Call, optimizer: OptimizerNote) -> None:
         scheduler, site = call.args[0], capture(call.caller)
-        optimizer = self._optimizer(scheduler)
         schedule = self._schedules.setdefault(optimizer, Schedule(site))
         if type(scheduler).step.__module__ != lr_scheduler.__name__:
             return  # Its steps cannot be seen.
+        if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
+            return  # It waits for an evaluation, to which a short run may not come.
         never = story("scheduler-order", "the scheduler is never stepped, so the learning rate stays as it began", site)
         never.add_site(site, f"it is made here, and sets the learning rate to {_rate(scheduler.optimizer):g}")
         never.advice = "Call `scheduler.step()` after `optimizer.step()`, once for each step or epoch of its schedule."
         start = optimizer.steps
         suspicion = self.findings.suspect(("never", site), never, When.FINISHED)
         suspicion.holds = lambda: not schedule.steps and optimizer.steps > start + 1
-        if isinstance(scheduler, lr_scheduler.OneCycleLR):
-            total = scheduler.total_steps
-            rarely = story("scheduler-order", f"a schedule of {total} steps is stepped only once in many", site)
-            rarely.add_site(site, "it is made here, to be stepped after every step of the optimizer")
-            rarely.advice = "Call `scheduler.step()` after every `optimizer.step()`."
-            suspicion = self.findings.suspect(("rarely", site), rarely, When.STOPPED)
-            suspicion.holds = lambda: 0 < 2 * schedule.steps <= optimizer.steps - start and 2 * schedule.steps <= total
 
     def made_at(self, optimizer: OptimizerNote) -> Site:
         return self._schedules[optimizer].site if optimizer in self._schedules else ()
 
-    def _optimizer(self, scheduler: Any) -> OptimizerNote:
-        torch_optimizer = scheduler.optimizer
-        while torch_optimizer not in self.session.optimizers and hasattr(torch_optimizer, "optimizer"):
-            torch_optimizer = torch_optimizer.optimizer  # A library's wrapper.
-        return self.session.optimizer_of(torch_optimizer)
-
-    def stepped(self, call: Call) -> None:
-        if call.caller.f_globals is vars(lr_scheduler):
-            return  # It is being made, or is stepped by one that holds it.
+    def scheduler_stepped(self, call: Call, optimizer: OptimizerNote) -> None:
         scheduler, site = call.args[0], capture(call.caller)
-        optimizer = self._optimizer(scheduler)
         schedule = self._schedules.setdefault(optimizer, Schedule(()))
         (steps, passes), schedule.last = schedule.last, (optimizer.steps, self.session.passes)
         schedule.steps, schedule.stepped_at = schedule.steps + 1, site
         if steps == optimizer.steps and passes < self.session.passes and not self.session.scalers.skipped:
             self._judge_idle_optimizer(scheduler, optimizer, schedule)
-        is_over = type(scheduler) is lr_scheduler.CosineAnnealingLR and scheduler.last_epoch > scheduler.T_max + 1
-        # Its length is as a rule given in epochs, and then it is stepped with every batch.
-        if is_over and schedule.steps >= optimizer.steps:
-            headline = f"the schedule ended after {scheduler.T_max} steps, and the learning rate is rising again"
-            self.findings.suspect(("end", site), partial(_too_often, headline, schedule), When.SOON)
 
     def _judge_idle_optimizer(self, scheduler: Any, optimizer: OptimizerNote, schedule: Schedule) -> None:
         parameters = [self.roster.of(tensor) for tensor in tensors_of(scheduler.optimizer)]
@@ -106,24 +80,6 @@ class Schedulers(Check):
                 self.findings.suspect(
                     ("ahead", site), partial(_too_often, headline, schedule), When.SOON, times=2, in_a_row=True
                 )
-
-    def before_step(self, step: Step) -> None:
-        self.unaudited_step(step.torch_optimizer, step.optimizer)
-
-    def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
-        schedule = self._schedules.get(optimizer)
-        if schedule is None or not schedule.steps:
-            return
-        rate = _rate(torch_optimizer)
-        schedule.peak = max(schedule.peak, rate)
-        schedule.steps_at_nothing = schedule.steps_at_nothing + 1 if rate < schedule.peak * _NOTHING else 0
-        # The tail of a long schedule may be nothing; more than a tenth of the run is a schedule that ran out.
-        if (
-            schedule.steps_at_nothing == max(_STEPS_AT_NOTHING, optimizer.steps // 10)
-            and 2 * schedule.steps > optimizer.steps
-        ):
-            headline = f"the learning rate has fallen to {rate:g} by step {optimizer.steps}, and training goes on"
-            self.findings.suspect(("end", schedule.stepped_at), partial(_too_often, headline, schedule), When.SOON)
 
 
 def _rate(torch_optimizer: Any) -> float:

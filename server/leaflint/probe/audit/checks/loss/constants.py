@@ -8,29 +8,25 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ...explain import flow, steps
-from ...explain.story import Story, Weight
-from ...record.journal import Operation, Use, journal
-from ...record.nodes import Walk
-from ...record.recorder import ESCAPES, SUMS
-from ...sites import Site
-from ..findings import When, story
-from ..parameters import ParameterNote, Pass
-from .base import Check
+from ....explain import flow, steps
+from ....explain.story import Story, Weight
+from ....record.journal import Operation, Use, journal
+from ....record.nodes import Walk
+from ....record.recorder import ESCAPES, SUMS
+from ....sites import Site
+from ...findings import When, story
+from ...parameters import ParameterNote, Pass
+from ..base import Check
+from .sums import ADDING, GATHERING, KEEPING, REDUCING, SCALING
 
 if TYPE_CHECKING:
-    from ..session import Session
+    from ...session import Session
 
-_ADDING = frozenset({"add", "add_", "__radd__"})
-_SCALING = frozenset({"mul", "mul_", "div", "div_", "__rmul__", "__truediv__", "true_divide", "neg"})
-_KEEPING = frozenset({"to", "float", "double", "clone", "squeeze", "view", "reshape", "unsqueeze", "contiguous"})
-_GATHERING = frozenset({"stack", "cat"})
-_REDUCING = frozenset({"sum", "mean"})
 _COPIES = frozenset({"detach", ".data", "clone", "cpu", "to", "float", "tensor"}) | ESCAPES
 _MOST_TERMS = 256
 
 
-class Terms(Check):
+class ConstantTerms(Check):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._since = 0
@@ -47,7 +43,7 @@ class Terms(Check):
             return
         in_graph = flow.in_graph(begun.roots)
         # A loss can be given another value on purpose, as in `hard + soft - soft.detach()`.
-        if any(cut and total.name not in _ADDING and _copies_part(cut, in_graph) for total, _, cut in cuts):
+        if any(cut and total.name not in ADDING and _copies_part(cut, in_graph) for total, _, cut in cuts):
             return
         for total, constant, cut in cuts:
             if cut is None or _copies_part(cut, in_graph) or _is_a_shift(total, constant, in_graph):
@@ -107,15 +103,15 @@ def _constants(roots: list[Operation]) -> Iterator[tuple[Operation, Use | None]]
         name = operation.name
         inner = [use.source for use in operation.inputs if use.requires_grad and use.source.tracked]
         inner = [one for one in inner if one.rank <= 1]
-        if name in _REDUCING or name in _KEEPING or (name in _SCALING and len(inner) == 1):
+        if name in REDUCING or name in KEEPING or (name in SCALING and len(inner) == 1):
             waiting += inner
-        elif name in SUMS or name in _GATHERING:
+        elif name in SUMS or name in GATHERING:
             waiting += inner
             if operation.detail and operation.rank == 0:
                 yield operation, None
             for use in operation.inputs:
                 # What is taken away from a value for each sample is a baseline or a target.
-                is_term = use.source.rank == 0 or (use.source.rank == 1 and name in _ADDING)
+                is_term = use.source.rank == 0 or (use.source.rank == 1 and name in ADDING)
                 if is_term and not (use.requires_grad and use.source.tracked) and not _passes_through(use, inner):
                     yield operation, use
 
@@ -138,7 +134,7 @@ def _copies_part(cut: Operation, in_graph: set[Operation]) -> bool:
 
 def _is_a_shift(total: Operation, constant: Use | None, in_graph: set[Operation]) -> bool:
     """Whether it is taken away elsewhere in the loss, as the maximum is in a stable log-sum-exp."""
-    others = [one for one in in_graph if one is not total and one.name in SUMS and one.name not in _ADDING]
+    others = [one for one in in_graph if one is not total and one.name in SUMS and one.name not in ADDING]
     if constant is None:
         return any(one.detail == total.detail for one in others)
     lineage = flow.upstream([constant.source])[:3]

@@ -1,0 +1,7 @@
+"""Checks of the learning rate, however it is set."""
+
+from .by_hand import RatesByHand
+from .lengths import ScheduleLengths
+from .restarts import ScheduleRestarts
+
+CHECKS = (RatesByHand, ScheduleLengths, ScheduleRestarts)
