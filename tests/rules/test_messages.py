@@ -96,6 +96,7 @@ PROGRAMS = {
         "torch.func.vmap(lambda x: x.requires_grad_())(torch.ones(2))",
         "torch.func.grad(lambda x: x.sum().backward())(torch.ones(2))",
         "torch.func.vmap(function(forward=double).apply)(w)",
+        "grad(torch.compile(lambda x: x.sin().sum(), backend='aot_eager')(w), w, create_graph=True)[0][0].backward()",
     ],
     "unregistered-module": ["torch.optim.SGD([])"],
     "unused-input": ["grad(w.sum(), layer.bias)", "grad(w.sum(), torch.ones(1))"],

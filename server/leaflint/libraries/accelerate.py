@@ -31,7 +31,8 @@ _ACCUMULATES: Final = "when gradients are accumulated over several batches"
 
 
 class Launcher(Described):
-    def __init__(self, window: Value = 1) -> None:
+    def __init__(self, window: Value = 1, is_mixed: bool = False) -> None:
+        self._is_mixed = is_mixed
         self._window = window
         """How many batches make a step."""
         self._accumulates = False
@@ -49,6 +50,8 @@ class Launcher(Described):
         if name in _WRAPPING and call.arguments and not call.more_arguments:
             given = [*call.arguments, *filter(None, [call.keywords.get("scheduler")])]
             self._prepared += (value for value in given if name.startswith("prepare") and _can_pause(w, value))
+            for value in given if self._is_mixed and name != "unwrap_model" else ():
+                driving.lower_precision(value)
             return given[0] if len(given) == 1 else Seq("tuple", given)
         if name == "backward":
             backward.run_for_library(w, scalers.scaled(w, call.get(0, "loss", call.keywords.get("tensor")), call), call)
@@ -93,12 +96,19 @@ def _can_pause(w: World, value: Value) -> bool:
 
 def _accelerator(w: World, call: Call) -> Launcher:
     has_plugin = call.keywords.get("gradient_accumulation_plugin") is not None
-    return Launcher(MISSING if has_plugin else call.get(3, "gradient_accumulation_steps", 1))
+    is_mixed = w.m.likely(call.get(2, "mixed_precision")) not in (None, "no")
+    return Launcher(MISSING if has_plugin else call.get(3, "gradient_accumulation_steps", 1), is_mixed)
+
+
+def _fabric(w: World, call: Call) -> Launcher:
+    return Launcher(is_mixed=w.m.likely(call.get(None, "precision")) not in (None, 32, "32", "32-true"))
 
 
 _ACCELERATORS: Final = ("accelerate.Accelerator", "accelerate.accelerator.Accelerator")
 _FABRICS: Final = ("lightning.Fabric", "lightning.fabric.Fabric", "lightning_fabric.Fabric")
 DESCRIPTION: Final = Description(
-    dict.fromkeys(_ACCELERATORS, _accelerator) | dict.fromkeys(_FABRICS, lambda w, call: Launcher()),
+    dict.fromkeys(_ACCELERATORS, _accelerator)
+    | dict.fromkeys(_FABRICS, _fabric)
+    | {"accelerate.*init_empty_weights": lambda w, call: "meta"},
     annotations=dict.fromkeys((*_ACCELERATORS, *_FABRICS), lambda w, node: Launcher()),
 )

@@ -152,6 +152,16 @@ def as_optimizer(w: World, value: Value, node: ast.AST) -> Value:
     return value
 
 
+def own_optimizer(w: World, parameters: Value, node: ast.AST, fused: bool = False) -> Value:
+    """One that a library builds."""
+    return calls.invoke(w.m, Library("torch.optim.AdamW"), Call(node, [parameters], {"fused": fused}))
+
+
+def lower_precision(model: Value) -> None:
+    if (state := modules.state_of(model)) is not None:
+        state.lowers_precision = True
+
+
 def maker_of(value: Value) -> str:
     """The name of the library's function or class whose result this is."""
     source = value.sources[0] if isinstance(value, Symbol) and value.how == "call" and value.sources else None

@@ -8,7 +8,7 @@ from leaflint.model.descriptions import Effect
 
 _NAMES: Final = {
     Effect.WRAPS: """
-        torch.compile torch.jit.script torch.jit.trace torch.jit.export torch.jit.ignore torch.jit.unused
+        torch.jit.script torch.jit.trace torch.jit.export torch.jit.ignore torch.jit.unused
         torch.jit.script_method torch.compiler.disable torch._dynamo.disable torch.fx.wrap
         torch.autograd.function.once_differentiable torch.amp.custom_fwd torch.amp.custom_bwd
         torch.cuda.amp.custom_fwd torch.cuda.amp.custom_bwd torch.nn.SyncBatchNorm.convert_sync_batchnorm

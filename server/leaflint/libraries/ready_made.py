@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Final
 
 from leaflint.index import syntax
@@ -11,7 +11,7 @@ from leaflint.interpreter.objects import attributes, classes
 from leaflint.interpreter.state.frames import Call, Site
 from leaflint.interpreter.state.values import MISSING, Asked, Instance, Library, Symbol, Value
 from leaflint.libraries import driving
-from leaflint.model.descriptions import Inherited
+from leaflint.model.descriptions import Body, ByName, Inherited
 from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Node, Tensor
 from leaflint.model.nn import module_api, modules, training_modes
@@ -19,9 +19,26 @@ from leaflint.model.unknown import outputs, shadows, unknown_modules
 from leaflint.model.unknown.notes import notes_of
 from leaflint.model.world import World
 
-_HEADS: Final = frozenset({"fc", "classifier", "head", "heads", "lm_head", "score", "conv1", "conv_in"})
-"""The layers that programs replace, and that a forward pass is sure to use."""
-_SUBMODULES: Final = _HEADS | {
+_STEMS: Final = frozenset({"conv1", "conv_in"})
+_HEADS: Final = frozenset({"fc", "classifier", "head", "heads", "lm_head", "score"})
+"""The layers that programs replace, at either end of a model."""
+_HEAD_BY_MAKER: Final[ByName[Set[str]]] = ByName(
+    {
+        **{f"torchvision.*.{name}*": {"fc"} for name in ("resne", "wide_resnet", "regnet", "shufflenet")},
+        **{
+            f"torchvision.*.{name}*": {"classifier"}
+            for name in ("vgg", "alexnet", "densenet", "mobilenet", "efficientnet")
+        },
+        **{f"transformers.*{name}Model": _HEADS for name in ("Head", "Heads", "PreTrained")},
+        "transformers.*Model": frozenset(),
+    }
+)
+"""A forward pass never uses a layer that is put in under another name."""
+_FEATURES: Final = ("hidden_states", "last_hidden_state", "pooler_output", "attentions", "past_key_values")
+"""The outputs that come before the head."""
+_SUBMODULES: Final = {
+    *_STEMS,
+    *_HEADS,
     *("features", "backbone", "blocks", "stem", "layer1", "layer2", "layer3", "layer4", "base_model", "model"),
     *("encoder", "decoder", "embeddings", "transformer", "bert", "roberta", "vision_model", "text_model"),
 }
@@ -30,6 +47,7 @@ _SETTINGS: Final = frozenset(
     {"config", "generation_config", "peft_config", "device", "dtype", "name_or_path", "hf_device_map"}
     | {"num_features", "num_classes", "embed_dim", "default_cfg", "pretrained_cfg", "feature_info"}
 )
+_BEFORE_HEAD: Final = "before the head"
 _LOADED_TRAINABLE: Final = "if the pretrained parameters require grad, as they do by default"
 _PLAIN_INPUTS: Final = "unless the frozen model's input requires grad"
 
@@ -46,7 +64,7 @@ def new_body(w: World, model: Instance, maker: str, node: ast.AST) -> Tensor:
     """Gives the model a new stand-in."""
     state = modules.state_of(model)
     assert state is not None
-    state.foreign_parts = w.m.derive("call", "", (Library(maker),), node)
+    state.foreign_parts = Body("call", "", (Library(maker),), w.m.site(node))
     return weights_of(w, model)
 
 
@@ -78,6 +96,10 @@ def load(w: World, model: Instance, call: Call) -> Instance:
     return model
 
 
+def build_loaded(w: World, name: str, call: Call) -> Instance:
+    return load(w, build(w, name, call.node), call)
+
+
 def attribute(w: World, model: Instance, name: str, node: ast.AST) -> Value:
     state = modules.state_of(model)
     if name in _SETTINGS:
@@ -99,21 +121,48 @@ def gives_a_part(name: str) -> Inherited:
     return lambda w, model, call: _part(w, model, name, call.node) if is_ready_made(model) else MISSING
 
 
-def forward(w: World, model: Instance, call: Call, constants: Collection[str] = ()) -> Value:
-    """Gives a record of outputs. `constants` name the arguments that are never differentiated."""
+def features(w: World, model: Instance, call: Call, constants: Collection[str] = ()) -> Symbol:
+    """All of a forward pass but a head that the program has put in. `constants` are never differentiated."""
     weights, body = weights_of(w, model), body_of(model)
     if weights.requires_grad is False and weights.flagged_at and not _covers_all(weights.flagged_at):
         weights.requires_grad = weights.flagged_at = None  # Whatever was picked out, the rest trains.
     given = {name: value for name, value in call.keywords.items() if name not in constants}
     result = unknown_modules.call(w, body, Call(call.node, call.arguments, given))
     assert isinstance(result, Symbol)
-    training_modes.note_unknown_call(w, body, result.site, result)
     tensor = shadows.known_tensor(result)
     if tensor is not None and tensor.node is not None:
-        _add_own_layers(w, model, tensor, tensor.node)
+        inner = {name: each for name, each in _own_parameters(w, model).items() if _layer(name) not in _HEADS}
+        _add_own_layers(w, inner, _STEMS, tensor, tensor.node)
         if tensor.requires_grad is None and _records_nothing(w, model, tensor.node):
             tensor.requires_grad, tensor.node, tensor.traced = False, None, True
+    training_modes.note_unknown_call(w, body, result.site, result)
     return result
+
+
+def forward(w: World, model: Instance, call: Call, constants: Collection[str] = ()) -> Value:
+    """Gives a record of outputs."""
+    before = features(w, model, call, constants)
+    names = _HEAD_BY_MAKER.get(driving.maker_of(body_of(model)))
+    heads = {
+        n: each for n, each in _own_parameters(w, model).items() if _layer(n) in (_HEADS if names is None else names)
+    }
+    source = shadows.known_tensor(before)
+    if source is None or w.mode.enabled is False or all(each.requires_grad is False for each in heads.values()):
+        return before
+    result = w.m.derive("call", "", before.sources, call.node)
+    tensor = result.meaning = graph.unknown_tensor("call", result.site)
+    tensor.computed, tensor.cut = True, source.cut
+    tensor.node = Node("call", result.site, graph.edges_to(w, [source]), callee=body_of(model))
+    _add_own_layers(w, heads, _HEADS, tensor, tensor.node)
+    result.memo().update({name: attributes.get(w.m, before, name, call.node) for name in _FEATURES})
+    result.memo()[_BEFORE_HEAD] = before
+    for passed in w.trace.of(training_modes.Forward)[-1:]:
+        passed.result = result if passed.result is before else passed.result
+    return result
+
+
+def before_head(record: Symbol) -> Value:
+    return record.memo().get(_BEFORE_HEAD, record)
 
 
 def forward_to_record(w: World, model: Instance, call: Call, constants: Collection[str] = ()) -> Value:
@@ -141,11 +190,19 @@ def _covers_all(flagged: Site) -> bool:
     return is_whole and flagged.statement in loop.body and not leaves_early
 
 
-def _add_own_layers(w: World, model: Instance, result: Tensor, node: Node) -> None:
-    own = {name: p for name, p in modules.named_tensors(w, model).items() if p is not weights_of(w, model)}
-    for name, parameter in own.items() if is_ready_made(model) else ():
-        is_used = name.partition(".")[0] in _HEADS and parameter.stands_for is None
-        node.edges += graph.edges_to(w, [parameter], sure=is_used)
+def _own_parameters(w: World, model: Instance) -> dict[str, Tensor]:
+    """Of the layers that the program has put in, and of the parts whose parameters it has asked for."""
+    named = modules.named_tensors(w, model) if is_ready_made(model) else {}
+    return {name: parameter for name, parameter in named.items() if parameter is not weights_of(w, model)}
+
+
+def _layer(parameter: str) -> str:
+    return parameter.partition(".")[0]
+
+
+def _add_own_layers(w: World, own: dict[str, Tensor], used: Set[str], result: Tensor, node: Node) -> None:
+    for name, parameter in own.items():
+        node.edges += graph.edges_to(w, [parameter], sure=_layer(name) in used and parameter.stands_for is None)
     trainable = (edge.tensor for edge in node.edges if edge.tensor.requires_grad)
     if w.mode.enabled and result.requires_grad is None and any(trainable):
         unknown_modules.presume_ordinary(w, result, node, None)

@@ -9,6 +9,7 @@ from leaflint.interpreter.objects import classes
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.values import MISSING, Asked, Class, Extent, Instance, Library, Seq, Symbol, Value
 from leaflint.libraries import driving, peft, ready_made
+from leaflint.libraries.settings import Settings
 from leaflint.model.descriptions import Base, Description, Inherited
 from leaflint.model.nn import training_modes
 from leaflint.model.unknown import outputs, shadows, unknown_modules
@@ -30,8 +31,10 @@ def _forward(w: World, model: Instance, call: Call) -> Value:
     if not isinstance(record, Symbol) or whole is None:
         return record
     if "output_hidden_states" in call.keywords:
-        states: list[Value] = [outputs.tensor_in(w, record, "hidden_states") for _ in range(_SAMPLED_LAYERS)]
-        record.memo()["hidden_states"] = Seq("tuple", states, Extent.SAMPLED)
+        inner = ready_made.before_head(record)
+        states: list[Value] = [outputs.tensor_in(w, inner, "hidden_states") for _ in range(_SAMPLED_LAYERS)]
+        if None not in states:
+            record.memo()["hidden_states"] = Seq("tuple", states, Extent.SAMPLED)
     if whole.node is not None and whole.requires_grad:
         # A cache that the program has looked into may have been detached piece by piece.
         cache = call.keywords.get("past_key_values")
@@ -59,7 +62,7 @@ def _enable_checkpointing(w: World, model: Instance, call: Call) -> None:
 def _model(name: str, w: World, call: Call) -> Value:
     owner, _, method = name.rpartition(".")
     if method == "from_pretrained":
-        return ready_made.load(w, ready_made.build(w, owner, call.node), call)
+        return ready_made.build_loaded(w, owner, call)
     if method in ("from_config", "_from_config"):
         return ready_made.build(w, owner, call.node)
     return ready_made.build(w, name, call.node) if method[:1].isupper() else MISSING
@@ -89,7 +92,7 @@ _METHODS: Final[dict[str, Inherited]] = {
     "generate": _generate,
     "get_input_embeddings": ready_made.gives_a_part("get_input_embeddings()"),
     "get_output_embeddings": ready_made.gives_a_part("get_output_embeddings()"),
-    **dict.fromkeys(("get_text_features", "get_image_features"), ready_made.forward),
+    **dict.fromkeys(("get_text_features", "get_image_features"), ready_made.features),
     **dict.fromkeys(
         ("gradient_checkpointing_enable", "activation_checkpointing_enable", "enable_input_require_grads"),
         _enable_checkpointing,
@@ -103,6 +106,7 @@ _METHODS: Final[dict[str, Inherited]] = {
 DESCRIPTION: Final = Description(
     families={
         "transformers.*DataCollator*": lambda name, w, call: MISSING,
+        "transformers.*TrainingArguments": Settings,
         **dict.fromkeys(_RECORDS.split(), record),
         **{f"{models}{method}": _model for models in _MODELS.split() for method in ("", ".*")},
     },
@@ -115,9 +119,5 @@ DESCRIPTION: Final = Description(
             class_methods={"from_pretrained": from_pretrained},
             attribute=ready_made.attribute,
         ),
-    ),
-    outputs=frozenset(
-        {"loss", "logits", "last_hidden_state", "pooler_output", "start_logits", "end_logits"}
-        | {"logits_per_image", "logits_per_text", "image_embeds", "text_embeds"}
     ),
 )

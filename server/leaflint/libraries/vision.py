@@ -1,13 +1,14 @@
-"""The models of torchvision and timm. They are made in training mode, pretrained or not."""
+"""The models of torchvision, timm and `torch.hub`. They are made in training mode, pretrained or not."""
 
 from __future__ import annotations
 
 from typing import Final
 
+from leaflint.interpreter.evaluation import calls
 from leaflint.interpreter.state.frames import Call
-from leaflint.interpreter.state.values import MISSING, Value
+from leaflint.interpreter.state.values import MISSING, Library, Value
 from leaflint.libraries import ready_made
-from leaflint.model.descriptions import Base, Description
+from leaflint.model.descriptions import Base, Description, Inherited
 from leaflint.model.world import World
 
 _CLASSIFIER: Final = "torchvision.models.Classifier"
@@ -20,6 +21,9 @@ _CLASSIFIERS: Final = (
 _OTHERS: Final = (
     *("inception_v3", "googlenet", "fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet", "fcos", "ssd"),
     *("fcn_", "deeplabv3", "lraspp", "r3d", "mc3", "r2plus1d", "raft"),
+)
+_HUB_BACKBONES: Final = frozenset(
+    f"facebookresearch/{name}" for name in ("dino", "dinov2", "deit", "swav", "barlowtwins", "vicreg", "pytorchvideo")
 )
 
 
@@ -36,13 +40,26 @@ def _timm(w: World, call: Call) -> Value:
     return ready_made.build(w, _CLASSIFIER if gives_one else _OTHER, call.node, "timm.create_model")
 
 
-_METHODS: Final = {
+def _from_hub(w: World, call: Call) -> Value:
+    """An entry point may give anything, such as a transform or a pair, so only those of some repositories are known."""
+    repository, name = w.m.likely(call.get(0, "repo_or_dir")), w.m.likely(call.get(1, "model"))
+    repository = repository.partition(":")[0] if isinstance(repository, str) else ""
+    made: Value = MISSING
+    if repository == "pytorch/vision" and isinstance(name, str):
+        made = _torchvision(f"torchvision.models.{name}", w, call)
+    elif repository in _HUB_BACKBONES:
+        made = ready_made.build(w, _OTHER, call.node, "torch.hub.load")
+    return calls.opaque(w.m, Library("torch.hub.load"), call) if made is MISSING else made
+
+
+_METHODS: Final[dict[str, Inherited]] = {
     **ready_made.METHODS,
-    **dict.fromkeys(("forward_features", "forward_head"), ready_made.forward),
+    **dict.fromkeys(("forward_features", "get_intermediate_layers"), ready_made.features),
+    "forward_head": ready_made.forward,
     "get_classifier": ready_made.gives_a_part("get_classifier()"),
 }
 DESCRIPTION: Final = Description(
-    dict.fromkeys(("timm.create_model", "timm.models.create_model"), _timm),
+    dict.fromkeys(("timm.create_model", "timm.models.create_model"), _timm) | {"torch.hub.load": _from_hub},
     families={"torchvision.models.*": _torchvision},
     bases=tuple(
         Base(name, is_module=True, methods=_METHODS | {"forward": forward}, attribute=ready_made.attribute)

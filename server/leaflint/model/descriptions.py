@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from typing import Generic, Literal, TypeVar
 
 from leaflint.interpreter.state.frames import Call
-from leaflint.interpreter.state.values import MISSING, Class, Foreign, Instance, Value
+from leaflint.interpreter.state.values import MISSING, PARTS, Class, Foreign, Instance, Symbol, Value
 from leaflint.model.world import Model, World
 
 Meaning = TypeVar("Meaning")
@@ -63,8 +64,6 @@ class Description:
     families: Mapping[str, Callable[[str, World, Call], Value]] = field(default_factory=dict)
     """The same, for models that are told which name was called."""
     bases: tuple[Base, ...] = ()
-    outputs: frozenset[str] = frozenset()
-    """The attributes under which its models return what they compute."""
     annotations: Mapping[str, Callable[[World, ast.AST], Value]] = field(default_factory=dict)
     """What an unknown argument is, by the dotted name of the class that it is annotated with."""
 
@@ -77,6 +76,17 @@ class Described(Foreign):
 
     def call_method(self, w: World, name: str, call: Call) -> Value:
         return MISSING
+
+
+class Body(Symbol):
+    """What a described library's model holds and computes. Its code is not read, but its behaviour is known."""
+
+
+def is_described(callee: Value) -> bool:
+    """Whether the code that a node of the graph stands for is such a model's, or that of one of its parts."""
+    while isinstance(callee, Symbol) and not isinstance(callee, Body):
+        callee = callee.sources[0] if callee.sources and callee.how in (*PARTS, "method") else None
+    return isinstance(callee, Body)
 
 
 class ByName(Generic[Meaning]):
@@ -94,36 +104,59 @@ class ByName(Generic[Meaning]):
         return self._found[name]
 
 
-class Libraries:
-    """All the descriptions together."""
+class _Tables:
+    """A description, made ready for lookups."""
 
-    def __init__(self, descriptions: Iterable[Description], effects: Mapping[str, Effect]) -> None:
-        described = list(descriptions)
-        bases = [base for each in described for base in each.bases]
-        self._functions = ByName({name: model for each in described for name, model in each.functions.items()})
-        self._families = ByName({name: model for each in described for name, model in each.families.items()})
-        self.annotations = {name: make for each in described for name, make in each.annotations.items()}
-        self.annotated_names = frozenset(dotted.rpartition(".")[2] for dotted in self.annotations)
-        self.outputs = frozenset(name for each in described for name in each.outputs)
-        hooks = [(name, hook.role) for base in bases for name, hook in base.hooks.items()]
-        self.training_hooks = {name for name, role in hooks if role == "trains"}
-        self.entry_hooks = {name for name, role in hooks if role != "evaluates"}
-        """A class that defines one of these is worth driving."""
-        self._bases = ByName({name: base for base in bases for name in base.names.split()})
-        self._lineages: dict[tuple[str, ...], tuple[Base, ...]] = {}
-        self._effects = ByName(effects)
+    def __init__(self, description: Description) -> None:
+        self.functions, self.families = ByName(description.functions), ByName(description.families)
+        self.bases = ByName({name: base for base in description.bases for name in base.names.split()})
+        self.annotations = description.annotations
+
+
+@cache
+def _load(module: str) -> _Tables:
+    return _Tables(import_module(module).DESCRIPTION)
+
+
+@dataclass(eq=False)
+class Libraries:
+    """All the descriptions together. Each is imported when a name that it covers is first looked up."""
+
+    modules: Mapping[str, tuple[str, ...]]
+    """The modules that hold them, each with how the names that it covers begin or, after a `*`, end."""
+    effects: ByName[Effect]
+    outputs: frozenset[str]
+    """The attributes under which their models return what they compute."""
+    annotated_names: frozenset[str]
+    training_hooks: frozenset[str]
+    entry_hooks: frozenset[str]
+    """A class that defines one of these is worth driving."""
+    _lineages: dict[tuple[str, ...], tuple[Base, ...]] = field(default_factory=dict)
+
+    def _covering(self, name: str) -> Iterator[_Tables]:
+        for module, marks in self.modules.items():
+            if any(name.endswith(mark[1:]) if mark[0] == "*" else name.startswith(mark) for mark in marks):
+                yield _load(module)
 
     def model_of(self, name: str) -> Model | None:
-        family = self._families.get(name)
-        return self._functions.get(name) or (None if family is None else partial(family, name))
+        covering = list(self._covering(name))
+        function = next(filter(None, (each.functions.get(name) for each in covering)), None)
+        family = next(filter(None, (each.families.get(name) for each in covering)), None)
+        return function or (None if family is None else partial(family, name))
+
+    def annotation_of(self, name: str) -> Callable[[World, ast.AST], Value] | None:
+        return next(filter(None, (each.annotations.get(name) for each in self._covering(name))), None)
 
     def effect_of(self, name: str) -> Effect | None:
-        return self._effects.get(name)
+        return self.effects.get(name)
 
     def bases_of(self, cls: Class) -> tuple[Base, ...]:
         if (found := self._lineages.get(cls.foreign)) is None:
-            found = self._lineages[cls.foreign] = tuple(filter(None, map(self._bases.get, cls.foreign)))
+            found = self._lineages[cls.foreign] = tuple(filter(None, map(self._base, cls.foreign)))
         return found
+
+    def _base(self, name: str) -> Base | None:
+        return next(filter(None, (each.bases.get(name) for each in self._covering(name))), None)
 
     def hook_of(self, cls: Class, name: str) -> Hook | None:
         return next((base.hooks[name] for base in self.bases_of(cls) if name in base.hooks), None)

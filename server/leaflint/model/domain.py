@@ -8,7 +8,7 @@ from typing import Final
 
 from leaflint.index import syntax
 from leaflint.interpreter.evaluation import calls
-from leaflint.interpreter.objects import containers, escape
+from leaflint.interpreter.objects import attributes, containers, escape
 from leaflint.interpreter.state.frames import Call, Iteration, Loop
 from leaflint.interpreter.state.values import (
     MISSING,
@@ -30,7 +30,7 @@ from leaflint.model.events import Kept, LayerCall, UnknownCall, UsedAsIndex
 from leaflint.model.graph import custom_functions, grads, modes
 from leaflint.model.graph.graph import edge_to
 from leaflint.model.graph.tensors import Mode, Tensor, mode_at
-from leaflint.model.nn import freezing, layers, module_api, modules
+from leaflint.model.nn import freezing, layers, module_api, modules, proxies
 from leaflint.model.ops import arrays, distributions, indexing, ops, tensor_api
 from leaflint.model.ops.opdata import optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
@@ -170,6 +170,8 @@ class TorchDomain(World):
             return False
         if name == "training":
             state.training, state.switch = self.flag(value), None
+        elif state.kind == modules.PROXY and state.inner == proxies.COMPILED_PART and name != state.inner:
+            attributes.store(self.m, modules.proxied(receiver), name, value, node)
         else:
             modules.store(self, receiver, name, value, node)
         return True
@@ -237,7 +239,8 @@ class TorchDomain(World):
         return introspection.is_instance(value, name)
 
     def has_attribute(self, value: Value, name: str) -> bool | None:
-        return introspection.has_attribute(value, name)
+        found, inner = introspection.has_attribute(value, name), modules.proxied(value)
+        return found if found or inner is MISSING else attributes.exists(self.m, inner, name)
 
     def is_truthy(self, value: Value) -> bool | None:
         return introspection.is_truthy(value)
@@ -263,7 +266,7 @@ class TorchDomain(World):
     def annotated(self, name: str, annotation: Callable[[], Value], node: ast.AST) -> Value:
         if name not in self.libraries.annotated_names:
             return MISSING
-        make = self.libraries.annotations.get(named.name) if isinstance(named := annotation(), Library) else None
+        make = self.libraries.annotation_of(named.name) if isinstance(named := annotation(), Library) else None
         return MISSING if make is None else make(self, node)
 
     def parts(self, value: Value) -> Iterable[Value]:

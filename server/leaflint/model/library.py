@@ -15,7 +15,7 @@ from leaflint.interpreter.stdlib.wrappers import transparent
 from leaflint.model.descriptions import Effect, Libraries
 from leaflint.model.graph import backward, checkpoints, custom_functions, grads, graph, modes, transforms
 from leaflint.model.graph.tensors import Tensor
-from leaflint.model.nn import distributed, layers, modules, reparametrisations, training_modes
+from leaflint.model.nn import distributed, layers, module_api, modules, proxies, reparametrisations, training_modes
 from leaflint.model.ops import arrays, copying, creation, datasets, distributions, ops, recurrent
 from leaflint.model.ops.opdata import find_layer, find_op, optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
@@ -124,7 +124,9 @@ def _models() -> dict[str, Model]:
         datasets,
         distributed,
         modes,
+        module_api,
         optimizers,
+        proxies,
         recurrent,
         reparametrisations,
         scalers,

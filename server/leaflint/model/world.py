@@ -42,6 +42,9 @@ class World:
         """The library functions on whose results the program has called `parameters()`."""
         self.held_by_modules: set[str] = set()
         """The library functions whose results were listed with the parameters of a module."""
+        self.module_pre_hooks: list[Value] = []
+        self.module_hooks: list[Value] = []
+        """These run around the `forward` of every module."""
         self.has_backward_hooks = False
         """A module's hook may take gradients that no `.grad` shows being used."""
         self.touched_all: dict[Power, object] = {}

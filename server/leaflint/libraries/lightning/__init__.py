@@ -12,6 +12,7 @@ from leaflint.libraries import driving
 from leaflint.libraries.lightning import inherited, loops
 from leaflint.libraries.lightning.state import Trainer, state_of
 from leaflint.model.descriptions import Base, Description, Hook
+from leaflint.model.nn import modules
 from leaflint.model.world import World
 
 _PACKAGES: Final = ("lightning", "lightning.pytorch", "pytorch_lightning")
@@ -21,7 +22,7 @@ class _Trainer(Trainer):
     def call_method(self, w: World, name: str, call: Call) -> Value:
         if name != "fit" and name not in loops.STAGES:
             return driving.bystander(w, call.node)
-        module = call.get(0, "model") or self.module
+        module = modules.unwrapped(call.get(0, "model")) or self.module
         if not isinstance(module, Instance) or _MODULE not in w.libraries.bases_of(module.cls):
             return MISSING
         self.attach(w, module)

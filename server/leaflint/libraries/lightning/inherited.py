@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from itertools import islice
 from typing import Final
 
+from leaflint.index.facts import facts_of
 from leaflint.interpreter.evaluation import calls, functions
 from leaflint.interpreter.objects import classes, containers, escape
 from leaflint.interpreter.state.frames import Call
@@ -18,6 +20,7 @@ from leaflint.model.optim import optimizers
 from leaflint.model.world import World
 
 _BYSTANDERS: Final = frozenset({"device", "dtype", "logger", "loggers", "global_rank", "local_rank", "on_gpu"})
+_LOADING_OPTIONS: Final = ("checkpoint_path", "map_location", "hparams_file", "strict", "weights_only")
 
 
 def attribute(w: World, module: Instance, name: str, node: ast.AST) -> Value:
@@ -33,8 +36,14 @@ def attribute(w: World, module: Instance, name: str, node: ast.AST) -> Value:
 
 
 def load_from_checkpoint(w: World, cls: Class, call: Call) -> Value:
-    """The arguments that are not given come from the file."""
-    return classes.instantiate(w.m, cls, Call(call.node, [], call.keywords, more_keywords=True))
+    """The file holds what the constructor was given, if it saves its hyperparameters, and that beats any default."""
+    given = {name: value for name, value in call.keywords.items() if name not in _LOADING_OPTIONS}
+    saves = any(facts_of(each.node).mentions("save_hyperparameters") for each in cls.lineage if each.node)
+    constructors = (method for _, method in classes.methods_of(cls) if saves and method.name == "__init__")
+    for constructor in islice(constructors, 1):
+        for parameter, _, _ in functions.parameters(constructor.args)[1:]:
+            given.setdefault(parameter.arg, w.m.derive("input", parameter.arg, (), call.node))
+    return classes.instantiate(w.m, cls, Call(call.node, [], given, more_keywords=True))
 
 
 def _save_hyperparameters(w: World, module: Instance, call: Call) -> None:
@@ -113,7 +122,8 @@ def _clip(w: World, module: Instance, call: Call) -> Value:
 
 
 def _backward(w: World, module: Instance, call: Call) -> None:
-    backward.run_for_library(w, call.get(0, "loss"), Call(call.node, [], call.keywords))
+    options = {name: value for name, value in call.keywords.items() if not name.startswith("optimizer")}
+    backward.run_for_library(w, call.get(0, "loss"), Call(call.node, [], options))
 
 
 def _optimizer_step(w: World, module: Instance, call: Call) -> None:

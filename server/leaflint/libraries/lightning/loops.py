@@ -6,7 +6,7 @@ import ast
 from dataclasses import replace
 from typing import Final
 
-from leaflint.interpreter.evaluation import calls, conditions
+from leaflint.interpreter.evaluation import calls, conditions, functions
 from leaflint.interpreter.objects import attributes, containers, escape
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.values import MISSING, Bound, Builtin, Count, Extent, Instance, Seq, Table, Value
@@ -28,6 +28,8 @@ EVENTS: Final = (
         for part in ("", "_epoch", "_batch")
         for end in ("start", "end")
     ),
+    *(f"on_{stage}_model_{mode}" for stage in STAGES.values() for mode in ("train", "zero_grad")),
+    *("prepare_data", "teardown"),
     *("setup", "configure_model", "on_fit_start", "on_fit_end", "on_before_zero_grad", "on_before_backward"),
     *("on_after_backward", "on_before_optimizer_step", "configure_gradient_clipping"),
 )
@@ -57,8 +59,15 @@ class _Run:
         return driving.call_hook(self.w, self.module, hook, self.node, *arguments, **optional)
 
     def set_up(self, stage: str) -> None:
+        self.call("prepare_data")
         self.tell("setup", stage)
         self.call("configure_model")
+
+    def transferred(self, batch: Value) -> Value:
+        for hook in ("on_before_batch_transfer", "on_after_batch_transfer"):
+            changed = self.call(hook, batch, 0)
+            batch = batch if changed is MISSING else changed
+        return batch
 
     def evaluate(self, name: str, loader: Value, inference: bool) -> None:
         w, step = self.w, driving.override(self.module, f"{name}_step")
@@ -69,6 +78,7 @@ class _Run:
             mode = Mode(enabled=None)
 
         def run(batch: Value, index: Value) -> None:
+            batch = self.transferred(batch)
             self.tell(f"on_{name}_batch_start", batch, index, dataloader_idx=0)
             outputs = self.call(f"{name}_step", batch, index, dataloader_idx=0)
             self.tell(f"on_{name}_batch_end", outputs, batch, index, dataloader_idx=0)
@@ -82,6 +92,7 @@ class _Run:
             self.call(f"{name}_epoch_end", w.m.unknown(self.node))
             self.tell(f"on_{name}_epoch_end")
             self.tell(f"on_{name}_end")
+        self.call(f"on_{name}_model_train")
 
 
 class _Fit(_Run):
@@ -112,6 +123,7 @@ class _Fit(_Run):
         self.trainer.progress.clear()
         self.tell("on_train_end")
         self.tell("on_fit_end")
+        self.tell("teardown", "fit")
 
     def _epochs_differ(self) -> bool:
         """If not, one stands for all."""
@@ -140,6 +152,7 @@ class _Fit(_Run):
         if self.batches and self.has_unseen_callbacks and not m.assume(_NO_CALLBACK_RESETS, self.node):
             escape.age(m, self.module, ())
         self.batches += 1
+        batch = self.transferred(batch)
         self.tell("on_train_batch_start", batch, index, dataloader_idx=0)
         outputs = self._automatic(batch, index) if self._is_automatic() else self._training_step(batch, index, None)
         if driving.override(self.module, "training_epoch_end") is not None:
@@ -157,7 +170,15 @@ class _Fit(_Run):
         precision = self.w.m.likely(self.trainer.setting("precision", 32))
         is_mixed = precision not in (MISSING, 32, "32", "32-true", 64, "64", "64-true")
         with self.w.switched(replace(self.w.mode, hides_saves=is_mixed)):
-            return self.call("training_step", batch, index, optimizer_idx=position)
+            if position is None:
+                return self.call("training_step", batch, index, **self._left_out("optimizer_idx", "hiddens"))
+            return self.call("training_step", batch, index, optimizer_idx=position, **self._left_out("hiddens"))
+
+    def _left_out(self, *names: str) -> dict[str, Value]:
+        """Lightning 1 passes these only at times. A default stands, and with none they are unknown."""
+        signature = functions.parameters(self.step.node.args) if self.step else ()
+        required = (parameter.arg for parameter, default, _ in signature if default is None)
+        return {name: self.w.m.unknown(self.node) for name in required if name in names}
 
     def _automatic(self, batch: Value, index: Value) -> Value:
         w, found, outputs = self.w, configured(self.w, self.module, self.node), None
@@ -175,27 +196,33 @@ class _Fit(_Run):
     def _optimize(self, batch: Value, index: Value, optimizer: Value, position: Value) -> Value:
         w, epoch, outputs = self.w, self.trainer.progress["current_epoch"], None
 
-        def overridable(hook: str, *arguments: Value) -> None:
-            if self.call(hook, *arguments, optimizer_idx=position, optimizer=optimizer) is MISSING:
+        found = configured(w, self.module, self.node)
+        is_one_of_several = len(found.items) > 1 or found.extent is not Extent.EXACT
+
+        def overridable(hook: str, *arguments: Value, older: tuple[Value, ...]) -> None:
+            """`older` is what Lightning 1 passes, which a hook shows by having room for it."""
+            own = driving.override(self.module, hook)
+            if self.call(hook, *(older if own and len(own.parameters) >= len(older) else arguments)) is MISSING:
                 with driving.at_end_of(w, self.step, self.node) as end:
                     inherited.METHODS[hook](w, self.module, Call(end, list(arguments)))
 
         def closure(_: Call) -> Value:
             nonlocal outputs
-            result = self._training_step(batch, index, position)
+            result = self._training_step(batch, index, position if is_one_of_several else None)
             loss = driving.loss_in(w, result, self.node)
             self.tell("on_before_zero_grad", optimizer)
-            overridable("optimizer_zero_grad", epoch, index, optimizer)
+            overridable("optimizer_zero_grad", epoch, index, optimizer, older=(epoch, index, optimizer, position))
             if loss is not None:
                 self.tell("on_before_backward", loss)
-                overridable("backward", loss)
+                overridable("backward", loss, older=(loss, optimizer, position))
                 self.tell("on_after_backward")
             self.tell("on_before_optimizer_step", optimizer, optimizer_idx=position)
             self.call("configure_gradient_clipping", optimizer, optimizer_idx=position)
             outputs = self._outputs(result, loss)
             return loss
 
-        overridable("optimizer_step", epoch, index, optimizer, Bound(Builtin(closure), ()))
+        run = Bound(Builtin(closure), ())
+        overridable("optimizer_step", epoch, index, optimizer, run, older=(epoch, index, optimizer, position, run))
         return outputs
 
     def _outputs(self, result: Value, loss: Value) -> Value:
@@ -225,5 +252,4 @@ def evaluate(w: World, trainer: Trainer, module: Instance, stage: str, call: Cal
     """A trainer that is out of sight is given the milder of its two ways to turn grad mode off."""
     run = _Run(w, trainer, module, call.node)
     run.set_up(stage)
-    inference = trainer.setting("inference_mode", True)
-    run.evaluate(STAGES[stage], call.get(1, "dataloaders"), inference=w.flag(inference) is True)
+    run.evaluate(STAGES[stage], call.get(1, "dataloaders"), trainer.uses_inference_mode(w, call.node))

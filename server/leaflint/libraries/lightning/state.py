@@ -16,6 +16,8 @@ from leaflint.model.world import World
 _METHODS: Final = frozenset({"fit", "validate", "test", "predict", "save_checkpoint"})
 _ACTORS: Final = frozenset({"strategy", "accelerator", "precision_plugin", "scaler", "fit_loop", "train_loop"})
 """A program can run backward or step through them."""
+_HARDWARE: Final = ("strategy", "accelerator", "devices")
+_PLAIN_ACCELERATORS: Final = ("auto", "cpu", "gpu", "cuda", "mps")
 COUNTERS: Final = ("current_epoch", "global_step")
 
 
@@ -28,6 +30,16 @@ class Trainer(Described):
 
     def setting(self, name: str, default: Value = None) -> Value:
         return MISSING if self.settings is None else self.settings.get(None, name, default)
+
+    def uses_inference_mode(self, w: World, node: ast.AST) -> bool:
+        """Whether it surely does. Under FSDP, on a TPU, and where gloo joins processes, it only turns grad mode off."""
+        strategy, accelerator, devices = (w.m.likely(self.setting(name, "auto")) for name in _HARDWARE)
+        if w.flag(self.setting("inference_mode", True)) is not True or accelerator not in _PLAIN_ACCELERATORS:
+            return False
+        if strategy == "auto" and (devices in ("auto", 1) or accelerator not in ("cpu", "auto")):
+            return True
+        is_plain = isinstance(strategy, str) and strategy.startswith(("auto", "ddp", "deepspeed"))
+        return is_plain and accelerator != "cpu" and w.has_gpu(node)
 
     def attach(self, w: World, module: Instance) -> None:
         self.module, state_of(w, module).trainer = module, self

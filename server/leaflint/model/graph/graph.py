@@ -293,7 +293,7 @@ def set_requires_grad(w: World, tensor: Tensor, wanted: Maybe, site: Site, by_at
     if by_attribute and wanted is not None and tensor.is_leaf is None:
         tensor.node, tensor.traced = None, True  # The assignment would raise on anything but a leaf.
     was_on = tensor.requires_grad and not tensor.is_hollow
-    if tensor.requires_grad is not wanted or tensor.is_hollow:
+    if tensor.requires_grad is not wanted or tensor.is_hollow or (wanted and tensor.stands_for is not None):
         tensor.flagged_at = site
     if wanted and not was_on:
         w.trace.add(FlagSet(site, tensor, tensor.detached_from))

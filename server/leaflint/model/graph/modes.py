@@ -108,6 +108,8 @@ def within(w: World, context: Value, body: Callable[[Value], None], node: ast.AS
     if isinstance(context, Switch):
         context.undo_early_effect(w)
         mode = context.change(w.mode)
+    elif isinstance(context, str):  # A device.
+        mode = replace(w.mode, on_meta=context == "meta")
     else:
         mode = doubtful(w, w.mode, context.site.node if isinstance(context, Symbol) else node)
     with w.switched(mode):

@@ -66,6 +66,10 @@ class Mode:
     transform: Transform | None = None
     casts: Casts | None = None
     caches_casts: bool = False
+    on_meta: bool = False
+    """New tensors are made on the meta device."""
+    compiled_at: Site | None = None
+    """The `torch.compile` whose code is running, if its backward is compiled too."""
 
 
 @dataclass(eq=False, slots=True)

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
-from typing import Final
+from typing import Final, Literal
 
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Instance, Symbol, Value
@@ -32,9 +32,17 @@ class IdleFlag(Event):
 
 @dataclass(eq=False, slots=True)
 class Refrozen(Event):
-    """A library freezes parameters that the program has just unfrozen, before anything has used them."""
+    """A library freezes parameters that the program has just made trainable, before anything has used them."""
 
     unfrozen_at: Site
+    victims: Literal["model", "adapters"]
+    leaves: list[Tensor]
+    """All those of the run, also the ones that are made later."""
+
+    @property
+    def is_undone(self) -> bool:
+        flags = (leaf.flagged_at for leaf in self.leaves if leaf.is_parameter and leaf.requires_grad is not False)
+        return any(site is not None and site.time > self.site.time for site in flags)
 
 
 def note_assignment(w: World, receiver: Value, name: str, value: Value, node: ast.AST) -> None:

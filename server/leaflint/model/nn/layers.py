@@ -14,7 +14,7 @@ from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Shape, Tensor
 from leaflint.model.nn import distributed, modules, training_modes
 from leaflint.model.nn.modules import ModuleState
-from leaflint.model.ops import creation, ops
+from leaflint.model.ops import conversions, creation, ops
 from leaflint.model.ops.optable import Layer, Slot
 from leaflint.model.unknown import shadows, unknown_modules
 from leaflint.model.world import World
@@ -103,7 +103,7 @@ def call_module(w: World, instance: Instance, state: ModuleState, call: Call) ->
     m = w.m
     if state.layer is None or state.layer.parameters:
         w.trace.add(LayerCall(m.site(call.node), instance, tuple(w.running), state.training is False))
-    for hook in list(state.pre_hooks) if state.pre_hooks else ():
+    for hook in (*w.module_pre_hooks, *state.pre_hooks):
         changed = calls.invoke(m, hook, Call(call.node, [instance, pack(*call.arguments)]))
         if changed is not None:
             call = Call(call.node, changed.items if isinstance(changed, Seq) else [changed], call.keywords)
@@ -112,18 +112,42 @@ def call_module(w: World, instance: Instance, state: ModuleState, call: Call) ->
     outermost, result = training_modes.begin(w, instance, state, call.node), None
     w.running.append(instance)
     try:
-        is_torchs_own = state.kind and instance.cls.node is None and "forward" not in instance.attributes
-        result = forward(w, instance, state, call) if is_torchs_own else calls.call_method(m, instance, "forward", call)
+        is_plain = state.compiled_at is None and not state.lowers_precision
+        result = (_run_forward if is_plain else _run_in_own_mode)(w, instance, state, call)
     finally:
         w.running.pop()
         if outermost is not None:
             outermost.result, outermost.ended = result, m.clock
     if state.distributed is not None:
         distributed.note_forward(w, instance, state.distributed, result, call)
-    for hook in list(state.hooks) if state.hooks else ():
+    for hook in (*w.module_hooks, *state.hooks):
         changed = calls.invoke(m, hook, Call(call.node, [instance, pack(*call.arguments), result]))
         result = result if changed is None else changed
     return _watched(w, state, result, call) if state.backward_hooks else result
+
+
+def _run_forward(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
+    is_torchs_own = state.kind and instance.cls.node is None and "forward" not in instance.attributes
+    return forward(w, instance, state, call) if is_torchs_own else calls.call_method(w.m, instance, "forward", call)
+
+
+def _run_in_own_mode(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
+    hides_saves, compiled_at = w.mode.hides_saves or state.lowers_precision, w.mode.compiled_at or state.compiled_at
+    with w.switched(replace(w.mode, hides_saves=hides_saves, compiled_at=compiled_at)):
+        result = _run_forward(w, instance, state, call)
+    return _in_full_precision(w, result, call) if state.lowers_precision else result
+
+
+def _in_full_precision(w: World, value: Value, call: Call) -> Value:
+    """Which results autocast has lowered, and so are copied, depends on the device."""
+    if isinstance(value, Tensor) and not value.is_integral:
+        return conversions.convert(w, value, call.node, None, "same", "float")
+    if isinstance(value, Seq):
+        return replace(value, items=[_in_full_precision(w, item, call) for item in value.items])
+    if isinstance(value, Table):
+        entries = value.entries.items()
+        return replace(value, entries={at: (key, _in_full_precision(w, item, call)) for at, (key, item) in entries})
+    return value
 
 
 def _watched(w: World, state: ModuleState, value: Value, call: Call) -> Value:
@@ -140,8 +164,8 @@ def forward(w: World, instance: Instance, state: ModuleState, call: Call) -> Val
     """The `forward` that torch supplies."""
     if state.layer is not None and state.settings.keys() >= state.layer.keywords:
         return _run_layer(w, instance, state, state.layer, call)
-    if state.kind in modules.WRAPPERS:
-        return calls.invoke(w.m, instance.attributes.get("module"), call)
+    if state.kind in modules.WRAPPERS or state.kind == modules.PROXY:
+        return calls.invoke(w.m, instance.attributes.get(state.inner), call)
     if state.kind == "torch.nn.Sequential":
         w.m.step(w.m.statement)
         if w.m.exhausted:
@@ -161,11 +185,29 @@ def forward(w: World, instance: Instance, state: ModuleState, call: Call) -> Val
 
 
 def _run_layer(w: World, instance: Instance, state: ModuleState, layer: Layer, call: Call) -> Value:
+    is_convolution = instance.cls.node is not None and layer.name[:-2] == "torch.nn.Conv"
+    if is_convolution and (own := attributes.special(w.m, instance, "_conv_forward")) is not MISSING:
+        slots = [instance.attributes.get(name) for name in ("weight", "bias")]
+        return calls.invoke(w.m, own, Call(call.node, [call.get(0, "input"), *slots]))
+    return _apply_layer(w, instance, state, layer, call, instance.attributes)
+
+
+def convolve(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
+    """A convolution's `_conv_forward`, which is given the weight and the bias to use."""
+    if state.layer is None:
+        return MISSING
+    held = instance.attributes | {"weight": call.get(1, "weight"), "bias": call.get(2, "bias")}
+    return _apply_layer(w, instance, state, state.layer, Call(call.node, [call.get(0, "input")]), held)
+
+
+def _apply_layer(
+    w: World, instance: Instance, state: ModuleState, layer: Layer, call: Call, held: dict[str, Value]
+) -> Value:
     op = layer.forward
     arguments = ops.bind(op, call)
     if not arguments:
         return calls.opaque(w.m, instance, call)
-    held, hidden, gradients = instance.attributes, state.hidden, op.gradients
+    hidden, gradients = state.hidden, op.gradients
     for name in layer.slots:
         value = hidden[name] if name in hidden else held.get(name)
         if value is not None:

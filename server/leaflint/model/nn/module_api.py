@@ -14,11 +14,11 @@ from leaflint.interpreter.state.values import MISSING, Builtin, Extent, Instance
 from leaflint.model.events import Loaded, ModeSwitch, Stored
 from leaflint.model.graph import grads, graph
 from leaflint.model.graph.tensors import Tensor
-from leaflint.model.nn import distributed, layers, modules, training_modes
+from leaflint.model.nn import distributed, layers, modules, proxies, renewals, training_modes
 from leaflint.model.nn.modules import ModuleState
 from leaflint.model.ops import conversions, creation, shapes
 from leaflint.model.unknown import shadows, unknown_modules
-from leaflint.model.world import World
+from leaflint.model.world import Model, World
 
 Hook = TypeVar("Hook")
 Handler = Callable[[World, Instance, ModuleState, Call], Value]
@@ -26,9 +26,10 @@ Handler = Callable[[World, Instance, ModuleState, Call], Value]
 RETURN_SELF: Final = frozenset(
     {"to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty", "train", "eval"}
 )
+_MOVES: Final = ("to", "cuda", "cpu", "to_empty")
 # What frameworks add to a module, none of which touches a graph.
 _HARMLESS: Final = frozenset(
-    {"flatten_parameters", "reset_parameters", "reset_running_stats", "extra_repr", "compile"}
+    {"flatten_parameters", "reset_parameters", "reset_running_stats", "extra_repr"}
     | {"log", "log_dict", "save_hyperparameters", "print"}
 )
 REGISTRIES: Final = frozenset(
@@ -100,8 +101,12 @@ def _parameters(w: World, instance: Instance, state: ModuleState, call: Call) ->
 def _move(name: str, w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
     """Parameters are changed where they are, so they stay leaves."""
     target = call.get(0, "device")
-    is_cast = name not in ("to", "cuda", "cpu") or shapes.dtype_named(target) is not None
-    device = None if is_cast else conversions.device_of(w, target if name == "to" else name, call.node)
+    is_cast = name not in _MOVES or shapes.dtype_named(target) is not None
+    device = None if is_cast else conversions.device_of(w, name if name in ("cuda", "cpu") else target, call.node)
+    if name == "to_empty":
+        renewals.renew(w, instance, call.node, renewals.is_on_meta)
+    elif name != "share_memory":
+        _convert_buffers(name, w, instance, call)
     tensors = [*modules.parameters(w, instance), *modules.named_tensors(w, instance, buffers=True).values()]
     for tensor in () if is_cast else tensors:
         tensor.device = device
@@ -109,9 +114,18 @@ def _move(name: str, w: World, instance: Instance, state: ModuleState, call: Cal
     return instance
 
 
+def _convert_buffers(method: str, w: World, instance: Instance, call: Call) -> None:
+    """A buffer is replaced by its converted copy, which is no leaf if it requires grad."""
+    for _, part in modules.descendants(instance):
+        if isinstance(part, Instance) and (state := modules.state_of(part)) is not None:
+            for name in sorted(state.buffers):
+                if isinstance(buffer := part.attributes.get(name), Tensor) and buffer.requires_grad:
+                    part.attributes[name] = calls.call_method(w.m, buffer, method, call)
+
+
 def may_cast(method: str, call: Call) -> bool:
     names_a_dtype = "dtype" in call.keywords or any(map(shapes.dtype_named, call.values()))
-    return method not in ("to", "cuda", "cpu") or names_a_dtype or len(call.values()) > 1
+    return method not in _MOVES or names_a_dtype or len(call.values()) > 1
 
 
 def halves(method: str, call: Call) -> bool:
@@ -145,10 +159,11 @@ def _register(is_buffer: bool, w: World, instance: Instance, state: ModuleState,
     if not isinstance(name, str):
         name, instance.open = f"?{w.m.clock}", True
     if is_buffer:
-        state.buffers.add(name)
         value = shadows.as_tensor(w, value) or value
     instance.attributes.pop(name, None)
     attributes.store_plainly(w.m, instance, name, value, call.node)
+    if is_buffer:
+        state.buffers.add(name)
 
 
 def _add_module(w: World, instance: Instance, state: ModuleState, call: Call) -> None:
@@ -180,7 +195,13 @@ def _load_state_dict(w: World, instance: Instance, state: ModuleState, call: Cal
     site = w.trace.add(Loaded(w.m.site(call.node), instance)).site
     for tensor in modules.parameters(w, instance) if is_whole else ():
         graph.bump(tensor, site)
+    if w.flag(call.get(2, "assign", False)):
+        renewals.renew(w, instance, call.node)
     return w.m.unknown(call.node, sort="text")
+
+
+def _compile(w: World, instance: Instance, state: ModuleState, call: Call) -> None:
+    state.compiled_at = proxies.compiled_at(w, call)
 
 
 def _hook(before: bool, w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
@@ -221,6 +242,8 @@ _METHODS: Final[dict[str, Handler]] = {
     "__init__": layers.initialise,
     "__call__": layers.call_module,
     "forward": layers.forward,
+    "_conv_forward": layers.convolve,
+    "compile": _compile,
     "parameters": _parameters,
     "named_parameters": partial(_tensors, True, False),
     "buffers": partial(_tensors, False, True),
@@ -262,6 +285,8 @@ def attribute(w: World, instance: Instance, state: ModuleState, name: str, node:
         return state.training
     if has_method(state, name) or (name.startswith("__") and name != "__name__"):
         return Method(instance, name)
+    if (inner := modules.proxied(instance)) is not MISSING:
+        return attributes.get(w.m, inner, name, node)
     if isinstance(state.items, Table) and name in state.items.entries:
         return state.items.entries[name][1]
     if state.layer is not None or name in REGISTRIES:
@@ -310,3 +335,13 @@ def store_item(w: World, module: Value, items: Seq | Table, index: Value, value:
     if isinstance(module, Instance):
         w.trace.add(Stored(w.m.site(node), module, str(index), value))
     containers.store_item(w.m, items, index, value, node)
+
+
+MODELS: Final[dict[str, Model]] = {
+    "torch.nn.modules.module.register_module_forward_pre_hook": lambda w, call: _add_hook(
+        w, call, w.module_pre_hooks, call.get(0, "hook")
+    ),
+    "torch.nn.modules.module.register_module_forward_hook": lambda w, call: _add_hook(
+        w, call, w.module_hooks, call.get(0, "hook")
+    ),
+}

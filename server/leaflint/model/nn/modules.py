@@ -21,6 +21,7 @@ from leaflint.interpreter.state.values import (
     Table,
     Value,
 )
+from leaflint.model.descriptions import Body
 from leaflint.model.events import Distributed, ModeSwitch, Refused, Stored
 from leaflint.model.graph.tensors import Maybe, Tensor
 from leaflint.model.ops.opdata import find_layer
@@ -33,6 +34,8 @@ LISTS: Final = frozenset({"torch.nn.Sequential", "torch.nn.ModuleList", "torch.n
 DICTS: Final = frozenset({"torch.nn.ModuleDict", "torch.nn.ParameterDict"})
 WRAPPERS: Final = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
 BASES: Final = frozenset({"torch.nn.Module", "torch.jit.ScriptModule"}) | LISTS | DICTS | WRAPPERS
+PROXY: Final = "proxy"
+"""The kind of a library's wrapper that hands on calls, and the attributes that it lacks, to the module inside."""
 _PLAIN: Final = CONSTANT_TYPES | {Tensor, Seq}
 ORIGINAL_WEIGHT: Final = "?"
 """The hidden parameter of a layer whose `weight` is computed. Its real name depends on how."""
@@ -57,6 +60,11 @@ class ModuleState:
     backward_hooks: list[Site] = field(default_factory=list)
     """Where each of its full backward hooks was registered."""
     distributed: Distributed | None = None
+    inner: str = "module"
+    """The attribute in which a wrapper keeps its module."""
+    compiled_at: Site | None = None
+    lowers_precision: bool = False
+    """A library runs its `forward` under autocast, and gives back copies of the results in full precision."""
     extended: bool = False
     """Code that is not followed may have given it more attributes."""
     foreign_parts: Symbol | None = None
@@ -65,6 +73,18 @@ class ModuleState:
 
 def state_of(value: Value) -> ModuleState | None:
     return value.meaning if type(value) is Instance and type(value.meaning) is ModuleState else None
+
+
+def proxied(value: Value) -> Value:
+    """What a proxy wraps. MISSING for any other value."""
+    state = state_of(value)
+    if state is None or state.kind != PROXY or not isinstance(value, Instance):
+        return MISSING
+    return value.attributes.get(state.inner, MISSING)
+
+
+def unwrapped(value: Value) -> Value:
+    return value if (inner := proxied(value)) is MISSING else unwrapped(inner)
 
 
 def module_kind(w: World, cls: Class, canonical: tuple[str, ...]) -> str | None:
@@ -86,7 +106,8 @@ def create(w: World, instance: Instance, kind: str) -> None:
     elif kind in DICTS:
         state.items = Table(born=w.m.clock)
     elif not kind:
-        state.foreign_parts = w.m.unknown(instance.site.node)
+        is_described = any(base.is_module for base in w.libraries.bases_of(instance.cls))
+        state.foreign_parts = (Body if is_described else Symbol)("unknown", "", (), w.m.site(instance.site.node))
     if kind == "" or len(instance.cls.foreign) > 1:
         instance.open = True
 
@@ -191,7 +212,9 @@ def named_tensors(w: World, instance: Instance, buffers: bool = False, recurse: 
         if state is None or not isinstance(part, Instance):
             continue
         for name, value in (*members(part), *state.hidden.items()):
-            if type(value) is Tensor and (name in state.buffers if buffers else value.is_parameter):
+            if type(value) is Tensor and (
+                name in state.buffers if buffers else value.is_parameter and name not in state.buffers
+            ):
                 found.setdefault(value, dot + name)
     return {name: tensor for tensor, name in found.items()}
 
@@ -202,12 +225,13 @@ def parameters(w: World, instance: Instance) -> list[Tensor]:
 
 def store(w: World, instance: Instance, name: str, value: Value, node: ast.AST) -> None:
     site, previous = w.m.site(node), instance.attributes.get(name)
-    tensor = shadows.known_tensor(value)
-    if tensor is not None and not tensor.is_parameter and isinstance(previous, Tensor) and previous.is_parameter:
-        state = state_of(instance)
-        if isinstance(value, Tensor) and value.traced and state is not None and not state.extended:
-            w.trace.add(Refused(site, "non-leaf-parameter", tensor))
-            return
+    tensor, state = shadows.known_tensor(value), state_of(instance)
+    is_registered = isinstance(previous, Tensor) and previous.is_parameter and state and name not in state.buffers
+    if state is not None and tensor is not None and tensor.is_parameter:
+        state.buffers.discard(name)
+    elif isinstance(value, Tensor) and value.traced and is_registered and state is not None and not state.extended:
+        w.trace.add(Refused(site, "non-leaf-parameter", value))
+        return
     if tensor is not None and tensor.is_parameter and tensor.owner is None:
         tensor.owner, tensor.name = instance, name
     if tensor is not None or isinstance(value, (Instance, Seq, Table)):

@@ -7,6 +7,7 @@ import copy
 from leaflint.interpreter.objects import attributes
 from leaflint.interpreter.state.frames import Call, Site
 from leaflint.interpreter.state.values import MISSING, Bound, Foreign, Instance, Seq, Symbol, Table, Value
+from leaflint.model.descriptions import Body
 from leaflint.model.events import Refused
 from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Tensor
@@ -61,14 +62,20 @@ class _Copier:
         state.hidden = {name: self._tensor(tensor) for name, tensor in state.hidden.items()}
         state.buffers, state.hooks, state.pre_hooks = set(state.buffers), list(state.hooks), list(state.pre_hooks)
         state.backward_hooks = list(state.backward_hooks)
-        state.foreign_parts = state.foreign_parts and unknown_modules.copy_of(
-            self.w, state.foreign_parts, self.site.node
-        )
+        state.foreign_parts = state.foreign_parts and self._foreign_parts(state.foreign_parts)
         if state.switch is not None:
             training_modes.adopt(state.foreign_parts, state.switch)
         for value in (*instance.attributes.values(), *state.hidden.values()):
             if isinstance(value, Tensor) and value.is_parameter:
                 value.owner = instance
+
+    def _foreign_parts(self, source: Symbol) -> Symbol:
+        if not isinstance(source, Body):
+            return unknown_modules.copy_of(self.w, source, self.site.node)
+        body = Body(source.how, source.name, source.sources, self.site)
+        original, weights = (unknown_modules.weights_of(self.w, each) for each in (source, body))
+        weights.requires_grad, weights.flagged_at = original.requires_grad, original.flagged_at
+        return body
 
     def _tensor(self, source: Tensor) -> Tensor:
         graph.refresh(self.w, source)

@@ -208,7 +208,8 @@ def call(w: World, symbol: Symbol, call: Call) -> Value:
     node = tensor.node = Node("call", result.site, graph.edges_to(w, inputs, sure=False), callee=symbol)
     tensor.computed, tensor.cut = True, graph.join(result.site, [source.cut for source in inputs])
     _link_carried_state(w, node, name)
-    node.edges += graph.edges_to(w, shadows.leaves_held_by(symbol), sure=False)
+    parts = filter(None, (notes_of(part).weights for part in notes_of(symbol).parts))
+    node.edges += graph.edges_to(w, [*shadows.leaves_held_by(symbol), *parts], sure=False)
     has_weights = weights_known(symbol) or _maker(symbol)
     if w.mode.enabled and not has_weights and w.hindsight.is_differentiated(result.site):
         if m.assume(f"if the result of `{name}` requires grad", call.node):

@@ -27,7 +27,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if _is_in_vain(flag) and not _is_own_setting(flag):
             yield _does_nothing(flag)
     yield from map(_never_undone, lasting_freezes(trace))
-    yield from map(_frozen_again, trace.of(Refrozen))
+    yield from (_frozen_again(event) for event in trace.of(Refrozen) if not event.is_undone)
 
 
 def _is_in_vain(flag: IdleFlag) -> bool:
@@ -93,6 +93,18 @@ def _does_nothing(flag: IdleFlag) -> Diagnosis:
 
 
 def _frozen_again(event: Refrozen) -> Diagnosis:
+    if event.victims == "adapters":
+        return Diagnosis(
+            CODE,
+            Cost.HARMS,
+            "this freezes the adapters too, so they never learn",
+            site=event.site,
+            label="freezes every parameter",
+            event=event,
+            story=[(event.unfrozen_at, "the adapters are added here")],
+            advice="prepare the model once, before the adapters are added",
+            variant="refrozen",
+        )
     return Diagnosis(
         CODE,
         Cost.HARMS,

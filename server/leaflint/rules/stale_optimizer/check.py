@@ -9,8 +9,10 @@ from leaflint.interpreter.state.values import Instance
 from leaflint.model.events import Backward, FlagSet, Optimizer, Step, Stored, UsedUp
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn import modules
+from leaflint.model.nn.renewals import SkippedOptimizer
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, made, name_of, quoted
+from leaflint.rules.evidence.renewals import outdated_steps
 from leaflint.rules.evidence.stacks import runs_under
 from leaflint.rules.evidence.untrained import optimizer_over, untrained
 from leaflint.rules.evidence.used_up import given_nothing
@@ -24,10 +26,45 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         if used.taker == "optimizer":
             yield given_nothing(CODE, used, "the optimizer gets none of them")
     yield from _left_behind(trace)
-    idle = untrained(trace)
+    renewals = list(_renewed(trace))
+    yield from renewals
+    idle = {} if renewals else untrained(trace)
     if idle:
-        causes = [*_replaced(trace, idle), *_unfrozen(trace, idle)]
+        causes = [*_replaced(trace, idle), *_unfrozen(trace, idle), *_never_built(trace, idle)]
         yield from causes or _holds_another_model(trace, idle)
+
+
+def _renewed(trace: Trace) -> Iterator[Diagnosis]:
+    for renewal, step in outdated_steps(trace):
+        yield Diagnosis(
+            CODE,
+            Cost.HARMS,
+            f"{quoted(renewal.site, getattr(renewal.site.node, 'func', renewal.site.node))} makes new parameters "
+            "after the optimizer was built, so they are never trained",
+            site=renewal.site,
+            label="the optimizer does not hold these parameters",
+            event=step,
+            outcome="updates only the old ones",
+            story=[(step.optimizer.site, "takes the parameters that exist now")],
+            advice="build the optimizer after this call",
+            variant="renewed",
+        )
+
+
+def _never_built(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]:
+    for skipped in trace.of(SkippedOptimizer):
+        parameter = next(iter(idle))
+        yield Diagnosis(
+            CODE,
+            Cost.HARMS,
+            f"the trainer never calls `{skipped.method}`, so {name_of(parameter, 'a parameter')} is in no optimizer",
+            site=skipped.site,
+            label="never runs",
+            event=skipped,
+            story=[made(parameter, "made here"), (idle[parameter].site, "gives it a gradient")],
+            advice="override `create_optimizer`, or give the trainer `optimizers`",
+            variant="never-built",
+        )
 
 
 def _left_behind(trace: Trace) -> Iterator[Diagnosis]:
