@@ -2,6 +2,8 @@
 
 import pytest
 
+from leaflint.analysis import Analysis
+from leaflint.project.project import Project
 from tests.project.trees import write_environment
 
 ZOO = {
@@ -87,3 +89,49 @@ def test_a_part_of_a_module_is_trainable_unless_its_type_says_otherwise(check, t
         model(torch.ones(2)).numpy()
     """
     assert [f.code for f in check({"train.py": text}, python=write_environment(tmp_path / "env", packages))] == codes
+
+
+STEPS_EARLY = """\
+import torch, zoo
+
+class Fitter:
+    def __init__(self):
+        self.net = torch.nn.Linear(3, 1)
+        self.optimizer = torch.optim.SGD(self.net.parameters())
+        self.part, self.parts = None, None
+
+    def set_up(self):
+        self.part = {made}
+        self.parts = [{made}]
+
+    def fit(self, batches, given: {cls}):
+        made_by_a_library = zoo.{factory}()
+        for rows in batches:
+            self.optimizer.zero_grad()
+            self.net(rows).sum().backward()
+            {receiver}.step()
+            self.optimizer.step()
+"""
+TIMERS = {
+    "zoo/__init__.py": """
+        from torch.optim.lr_scheduler import LRScheduler
+        class Warm(LRScheduler): ...
+        class Timer: ...
+        def warm(): return Warm()
+        def timer(): return Timer()
+    """
+}
+
+
+@pytest.mark.parametrize("receiver", ["self.part", "self.parts[0]", "given", "made_by_a_library"])
+def test_the_class_of_an_object_confirms_a_guess_or_ends_it(tmp_path, receiver):
+    python = write_environment(tmp_path / "env", TIMERS)
+    project = Project(tmp_path, python=python, cache=False)
+
+    def found(cls, factory):
+        path = tmp_path / f"{factory}.py"
+        path.write_text(STEPS_EARLY.format(made=f"{cls}()", cls=cls, factory=factory, receiver=receiver))
+        return [(f.code, f.ground) for f in Analysis(project).check(path, fixes=False).findings]
+
+    assert found("zoo.Warm", "warm") == [("scheduler-order", "proved")]
+    assert found("zoo.Timer", "timer") == []
