@@ -25,6 +25,7 @@ _NOT_FROZEN: Final = "unless code that is not followed freezes the parameters"
 
 
 def parts(value: Value) -> Iterable[Value]:
+    """What code that holds the value can also reach, beyond its attributes."""
     if isinstance(value, Tensor):
         return ()
     if isinstance(value, distributions.Distribution):
@@ -41,13 +42,14 @@ def parts(value: Value) -> Iterable[Value]:
 
 
 def is_lasting(value: Value) -> bool:
-    """Models and optimizers are set up once, and then stay."""
+    """Whether it is a model, an optimizer or the like: an object that is set up once and never replaced."""
     if isinstance(value, Symbol):
         return value.notes is not None and notes_of(value).has_role
     return isinstance(value, Instance) and value.meaning is not None
 
 
 def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple[Value, ...]:
+    """Unseen code gets these values now. Gives those that its result may go on holding."""
     site = w.m.site(node)
     tensors = [value for value in values if isinstance(value, Tensor)]
     optimizers = [optimizer for value in values if (optimizer := groups.optimizer_of(value)) is not None]
@@ -89,6 +91,7 @@ def note_for_all(w: World, site: Site, powers: Power) -> None:
 
 
 def pass_over(w: World, code: ast.AST | None, node: ast.AST) -> None:
+    """The run leaves out some code, or unknown code if that is None, which may reach any gradient."""
     may_train = code is None or signs.of(w.m.frame.namespace.file).may_train(code)
     site, powers = w.m.site(node), Power.ALL if may_train else Power.FILL
     for tensor in (*w.leaves, *(optimizer.rest for optimizer in w.trace.of(Optimizer))) if may_train else ():
@@ -98,6 +101,7 @@ def pass_over(w: World, code: ast.AST | None, node: ast.AST) -> None:
 
 
 def _is_worth_holding(value: Value) -> bool:
+    """Whether a later call on the result could use it to train. Plain data cannot be used so."""
     if isinstance(value, Tensor):
         return value.is_parameter or (value.has_own_flag and value.node is None)
     if isinstance(value, Symbol):

@@ -18,11 +18,11 @@ _MOST_OPS: Final = 16
 @dataclass(eq=False, slots=True)
 class Hindsight:
     known: frozenset[Hashable]
-    """From earlier runs."""
+    """What earlier runs of the entry point have put in the two sets below."""
     recording: set[Hashable] = field(default_factory=set)
-    """Unknown contexts that leave grad mode on."""
+    """Unknown contexts that leave grad mode on, as a backward through what they computed has shown."""
     differentiated: set[Hashable] = field(default_factory=set)
-    """Calls of unknown objects whose results require grad."""
+    """Calls of unknown objects whose results require grad, as a backward from them has shown."""
     wrote_to_unknown: bool = False
     """There was a write in place to a computed tensor that may require grad."""
 
@@ -45,7 +45,7 @@ class Hindsight:
                 pending += sources
 
     def note_update(self, operator: str, left: Value, right: Value) -> None:
-        """`left /= right` on unknown values. A sum, or a scaling by a setting, overwrites nothing that it needs."""
+        """Notes an update such as `left /= right` on unknown values, unless it is a sum or a scaling by a setting."""
         if isinstance(left, Symbol) and _follows_a_call(left):
             self.wrote_to_unknown |= left.how == "method" or (operator not in ("add", "sub") and _follows_a_call(right))
 
@@ -53,7 +53,7 @@ class Hindsight:
         return bool(self.known) and _route(call) in self.known
 
     def learned(self, trace: Trace) -> set[Hashable]:
-        """What is worth another run. What a graph saves matters only to a write, or to a second backward."""
+        """The facts that are worth another run. A call's graph matters only to a write or a second backward."""
         places = {backward.site.node for backward in trace.of(Backward)}
         return self.recording | self.differentiated if self.wrote_to_unknown or len(places) > 1 else self.recording
 
@@ -81,4 +81,5 @@ def _follows_a_call(value: Value) -> bool:
 
 
 def _route(call: Site) -> Hashable:
+    """Tells a call from any other, and is the same in every run."""
     return tuple(site.node for site in call.stack())

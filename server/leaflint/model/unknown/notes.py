@@ -19,7 +19,7 @@ class Notes:
     weights: Tensor | None = None
     """One leaf that stands for all its parameters, if it is a module."""
     unproved: bool = False
-    """Only its type can show that it is a module."""
+    """It was given `weights` on a use that other objects have too, so only its type can show that it is a module."""
     stand_in: Instance | Missing | None = MISSING
     """An instance of the class that it is presumed to have."""
     optimizer: Optimizer | None = None
@@ -30,14 +30,14 @@ class Notes:
     switch: ModeSwitch | None = None
     """What last set its training mode."""
     own_call: ast.AST | None = None
-    """The latest call of one of its methods for a result."""
+    """The latest call of one of its methods for a result. Such a call leaves its training mode alone."""
     halved_at: Site | None = None
     """Where it was cast to float16, before it was known to be a module."""
     is_engine: bool = False
     """It runs backward for the program, and may see to the gradients in its own way."""
     is_called: bool = False
     has_other_methods: bool = False
-    """The program calls one that no optimizer has."""
+    """The program calls a method on it that no optimizer has, so it is none."""
     parts: list[Symbol] = field(default_factory=list)
     """Its attributes and items, at any depth, that have a role."""
 

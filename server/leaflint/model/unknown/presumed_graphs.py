@@ -19,7 +19,10 @@ def passes_on(w: World, inputs: list[Tensor], name: str, node: ast.AST) -> bool:
 
 
 def one_like(w: World, values: list[Value], node: ast.AST) -> Value:
-    """Any one of the results of an op that saves its result. It shares no memory, as it may be none that is known."""
+    """An unknown pick from a list whose items all come from one op that saves its result, such as `relu`.
+
+    The pick is a new tensor, so that a write to it spoils only its own node and none of the known items.
+    """
     tensors = [value for value in values if isinstance(value, Tensor) and value.requires_grad]
     nodes = [
         t.node for t in tensors if t.node and any(s.is_result and s.version == len(t.writes) for s in t.node.saved)

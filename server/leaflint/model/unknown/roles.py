@@ -58,7 +58,10 @@ def optimizer_for(w: World, symbol: Symbol) -> Optimizer:
 
 
 def touch_unknown_gradient(w: World, node: ast.AST, powers: Power) -> None:
-    """It may be the gradient of any leaf that has been out of sight, or that only a stand-in represents."""
+    """The program uses or clears the `.grad` of an unknown value.
+
+    That value may be any leaf that unseen code has had, or one that only a stand-in represents.
+    """
     site = w.m.site(node)
     if powers.clears:
         w.trace.add(Clear(site))
@@ -70,7 +73,7 @@ def touch_unknown_gradient(w: World, node: ast.AST, powers: Power) -> None:
 
 
 def note_freezing(w: World, symbol: Symbol) -> None:
-    """A flag that is set on part of an unknown value leaves the flags of all that it may be unknown."""
+    """`requires_grad` is set on an unknown value, so it is no longer known for any leaf that the value may be."""
     wholes = [symbol]
     while wholes[-1].how != "call" and wholes[-1].sources and isinstance(wholes[-1].sources[0], Symbol):
         wholes.append(wholes[-1].sources[0])
@@ -164,7 +167,7 @@ def _zero_grad(w: World, symbol: Symbol, call: Call) -> None:
     parts = (notes_of(part).weights for part in notes_of(symbol).parts)
     own = [unknown_modules.weights_of(w, symbol), *filter(None, parts)]
     grads.clear(w, own, site, w.flag(call.get(0, "set_to_none", True)))
-    # It may be, or be part of, a module that is known under another name.
+    # It may also be, or be part of, a module that is known under another name, whose gradients it then clears.
     wholes = (notes_of(whole).weights for whole in symbol.lineage())
     others = [*filter(None, wholes), *shadows.leaves_held_by(symbol), *(leaf for leaf in w.leaves if leaf.lost_at)]
     unlinked = [optimizer.rest for optimizer in w.trace.of(Optimizer)]

@@ -1,4 +1,4 @@
-"""Unknown values as tensors. A symbol gets its tensor only once it is used as one."""
+"""Unknown values as tensors. A symbol gets such a tensor, its shadow, only once the program uses it as one."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def single_tensor(value: Value) -> Tensor | None:
 
 
 def indexed_tensor(value: Value, index: Value) -> Tensor | None:
-    """The same, for a value that is indexed. No container takes `[:, 0]` or `[..., 0]`."""
+    """The tensor that an indexed value surely is. An index such as `[:, 0]` shows that it is no container."""
     parts = index.items if isinstance(index, Seq) and index.kind == "tuple" else ()
     tensor = settled_tensor(value) if any(part is ... or isinstance(part, slice) for part in parts) else None
     return tensor or single_tensor(value)
@@ -76,6 +76,7 @@ def follows_from_a_result(symbol: Symbol, depth: int = 0) -> bool:
 
 
 def as_tensor(w: World, value: Value, depth: int = 0) -> Tensor | None:
+    """The value as a tensor, for which a symbol gets its shadow now. None for what cannot be one."""
     if isinstance(value, Tensor):
         return value
     if not isinstance(value, Symbol) or value.sort:
@@ -103,7 +104,7 @@ def tensors_in(w: World, value: Value, depth: int = 0) -> list[Tensor]:
 
 
 def _made_from(w: World, sources: list[Tensor]) -> Tensor:
-    """Stands for any number of pieces of them, such as those that `chunk` gives."""
+    """One tensor that stands for any number of pieces of the sources, such as those that `chunk` gives."""
     site = w.m.site(w.m.statement)
     piece = graph.unknown_tensor("object", site)
     piece.cut = graph.join(site, [source.cut for source in sources])
@@ -114,6 +115,7 @@ def _made_from(w: World, sources: list[Tensor]) -> Tensor:
 
 
 def _shadow(w: World, symbol: Symbol, depth: int) -> Tensor:
+    """Builds the graph that the symbol may have, from how it was derived. No edge of it is sure."""
     site, name = symbol.site, symbol.name
     tensor = graph.unknown_tensor(name or symbol.how, site)
     if depth > _DEEPEST or not symbol.sources:
@@ -155,7 +157,7 @@ def leaves_held_by(symbol: Symbol) -> list[Tensor]:
 
 
 def _part_of(part: Tensor, whole: Tensor, has_axes: bool) -> Tensor:
-    """An item of a call's result may or may not belong to the graph that the call built. Only a tensor has axes."""
+    """An item of an unknown call's result shares that call's node. One that is indexed by axes is a slice."""
     part.computed = whole.computed
     if whole.node is not None and whole.node.callee is not None and not has_axes:
         part.node = whole.node

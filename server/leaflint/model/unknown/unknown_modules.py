@@ -59,14 +59,14 @@ def weights_of(w: World, symbol: Symbol) -> Tensor:
 
 
 def _weights_if_module(w: World, symbol: Symbol) -> Tensor:
-    """For a use that does not prove an object to be a module, however often it is repeated."""
+    """Its stand-in, after a use that other objects have too, such as being called."""
     if not weights_known(symbol):
         notes_of(symbol).unproved = True
     return weights_of(w, symbol)
 
 
 def weights_of_part(w: World, part: Symbol) -> Tensor:
-    """For what a module holds. That is most likely a layer, but may be a transform."""
+    """The stand-in of an unknown object that a module holds. It is most likely a layer, but may be a transform."""
     w.held_by_modules.add(_maker(part).removesuffix(_PRETRAINED))
     return _weights_if_module(w, part)
 
@@ -128,6 +128,7 @@ def stand_in(w: World, symbol: Symbol, call: Call | None = None) -> Instance | N
 
 
 def _only_model(w: World, symbol: Parameter, call: Call) -> Value:
+    """The class of the file's one network, if a training function calls this argument as it would that network."""
     function, namespace = symbol.function.node, symbol.function.namespace
     if isinstance(function, ast.Lambda) or "backward" not in facts_of(function).calls:
         return MISSING
@@ -162,6 +163,7 @@ def _is_trained_here(function: ast.FunctionDef | ast.AsyncFunctionDef, name: str
 
 
 def _accepts(cls: Class, call: Call) -> bool:
+    """Whether the call fits the signature of its `forward`."""
     forward = next((method for _, method in classes.methods_of(cls) if method.name == "forward"), None)
     if forward is None:
         return False

@@ -63,7 +63,7 @@ def attribute(w: World, symbol: Symbol, name: str, node: ast.AST) -> Value:
 
 
 def _layer_tensor(w: World, layer: Symbol, name: str, node: ast.AST) -> Value:
-    """PyTorch's layers keep their parameters under these names."""
+    """The `weight` or `bias` of an unknown object, which is presumed to be a parameter as in PyTorch's layers."""
     symbol = layer.memo()[name] = w.m.derive("attribute", name, (layer,), node)
     whole = unknown_modules.weights_of(w, layer) if unknown_modules.weights_known(layer) else None
     if (whole is None or whole.flagged_at is None) and w.m.assume(
@@ -178,7 +178,7 @@ def call(w: World, symbol: Symbol, call: Call) -> Value:
 
 
 def _makes_or_changes(callee: Symbol, call: Call) -> bool:
-    """What is given models, optimizers or lists of parameters computes no layer's output."""
+    """Whether it looks like a factory or a set-up call: it is given nothing, or models, optimizers or parameters."""
     if not call.values() and not (call.more_arguments or call.more_keywords):
         return not unknown_modules.weights_known(callee)
     lists = (value.items for value in call.values() if isinstance(value, Seq))

@@ -31,7 +31,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
 
 
 def _is_in_vain(flag: IdleFlag) -> bool:
-    """Whether the program never goes on to do it properly."""
+    """Whether the assignment was meant for parameters, and nothing sets their flags properly afterwards."""
     receiver = flag.receiver
     if not isinstance(receiver, Symbol):
         return all(
@@ -57,13 +57,13 @@ def _is_called_by_its_holder(part: Symbol, site: Site) -> bool:
 
 
 def _is_listed(symbol: Symbol, methods: set[str] | frozenset[str]) -> bool:
-    """Whether it is an item of what one of these methods gave."""
+    """Whether it is an item of what one of these methods gave, as `layer` is in `for layer in model.children()`."""
     whole = next((each for each in symbol.lineage() if each.how not in ("item", "element")), symbol)
     return whole is not symbol and whole.name.removesuffix("()") in methods
 
 
 def _is_own_setting(flag: IdleFlag) -> bool:
-    """A module may keep an argument of that name for its own use."""
+    """As in `self.requires_grad = requires_grad`, where a module only stores an argument."""
     value = getattr(flag.site.statement, "value", None)
     return flag.site.frame.receiver is flag.receiver and not isinstance(value, ast.Constant)
 

@@ -74,7 +74,7 @@ def _is_straight_through(node: Node) -> bool:
 
 
 def _is_scalar(term: Value, live: Tensor) -> bool:
-    """Element by element, a constant is often one piece of a function, or a mask."""
+    """Only a single number is a term of the loss. A constant that is added element by element is often a mask."""
     tensor = known_tensor(term)
     if tensor is None or tensor.shape is not None:
         return tensor is None or tensor.shape == ()
@@ -90,6 +90,7 @@ def _cut_of(term: Value) -> Cut | None:
 
 
 def _blamed(node: Node, history: Cut | None, own: list[Edge], live: list[Edge], end: Event) -> Cut | None:
+    """The cut that keeps a term from the parameters that the other, live side of the sum trains."""
     if history is None or any(map(_may_learn, flowing(own))):
         return None
     reached, passed_on = set(upstream(live)), flowing(own)
@@ -109,7 +110,7 @@ def _blamed(node: Node, history: Cut | None, own: list[Edge], live: list[Edge], 
 
 
 def _last_cuts(history: Cut) -> list[Cut]:
-    """A comparison with labels of unknown origin counts as a cut too, so the search goes on behind such."""
+    """The cuts nearest to the term. One that cut no graph, as a comparison of labels, gives way to those before it."""
     cuts = list(history.history(past_cuts=False))
     for cut in cuts:
         if len(cuts) < _LONGEST_SUM and not any(edge.tensor.likely_has_graph for edge in cut.edges):
@@ -118,7 +119,7 @@ def _last_cuts(history: Cut) -> list[Cut]:
 
 
 def _may_learn(target: Target) -> bool:
-    """Plain data and settings of unknown value do not."""
+    """Whether parameters may lie there: it is an unknown call, or a leaf that is likely to require grad."""
     return target.callee is not None if isinstance(target, Node) else target.likely_has_graph
 
 
@@ -131,7 +132,7 @@ def _is_meant(cut: Cut, node: Node) -> bool:
 
 
 def _may_be_a_target(cut: Cut, own: list[Edge], end: Event) -> bool:
-    """With no caller in sight, another argument may be the prediction that is compared with it."""
+    """Whether the cut value may be a target, and an unknown argument the prediction that is compared with it."""
     if not isinstance(end, Returned) or cut.kind not in ("detach", "no_grad"):
         return False
     return any(isinstance(each, Tensor) and each.requires_grad is None for each in flowing(own))

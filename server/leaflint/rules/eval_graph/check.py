@@ -70,7 +70,7 @@ def _only_evaluates(trace: Trace, loop: Loop) -> bool:
 
 
 def _validates_each_epoch(trace: Trace, passes: Passes, forward: Forward) -> bool:
-    """One pass over all the data follows each step of the same model, as is usual with graphs and small tables."""
+    """Whether each turn trains the model and then evaluates it in one pass, as is usual where all data is one batch."""
     switch, loop = forward.switch, written_loops(forward.site)[0]
     if switch is None or switch.site.iteration is not forward.site.iteration or trace.fails():
         return False

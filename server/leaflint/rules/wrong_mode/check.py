@@ -77,7 +77,10 @@ def _trained_in_evaluation_mode(
 
 
 def _may_be_undone(trace: Trace, switch: ModeSwitch, forward: Forward) -> bool:
-    """An unknown object that is switched but never called may be the same module under another name."""
+    """Whether the mode may be switched back before the pass: by unseen code, or through another name of the module.
+
+    An unknown object that is switched but never called may be such a name.
+    """
     start, end, called = switch.site.time, forward.site.time, {each.module for each in trace.of(Forward)}
     return trace.passed_over(start, end) or any(
         isinstance(other.module, Symbol)
@@ -88,7 +91,10 @@ def _may_be_undone(trace: Trace, switch: ModeSwitch, forward: Forward) -> bool:
 
 
 def _evaluation_before(passes: Passes, switch: ModeSwitch, forward: Forward) -> Forward | None:
-    """The last pass that the switch was made for. One before a loop that both evaluates and trains is for both."""
+    """The latest pass that evaluated after this `eval()`, which shows that the call was not meant for training.
+
+    An `eval()` before a loop that both evaluates and trains is meant for both.
+    """
     others = [other for other in passes.all[: passes.all.index(forward)] if any(u.switch is switch for u in other.uses)]
     if not others or any(passes.training_of(other) or other in passes.feeding_a_loss for other in others):
         return None
@@ -99,7 +105,7 @@ def _evaluation_before(passes: Passes, switch: ModeSwitch, forward: Forward) -> 
 def _was_training(trace: Trace, passes: Passes, forward: Forward) -> bool:
     """Whether the same call has trained in the other mode, or the program asks for that mode in the same loop."""
     earlier_passes = passes.all[: passes.all.index(forward)]
-    # An unknown object's calls are passes only from its first switch on.
+    # Until its first `eval()`, an unknown object is not known to be a module, so its calls are no passes.
     first = next(each for each in passes.all if each.module is forward.module)
     calls = trace.between(UnknownCall, 0, first.site.time)
     if any(call.callee is forward.module and call.site.node is forward.site.node for call in calls):
@@ -173,7 +179,7 @@ def _evaluated_in_training_mode(
 
 
 def _why_in_training_mode(trace: Trace, passes: Passes, forward: Forward) -> Note | None:
-    """None if the mode may be meant, as after a `train()` that is made for this very pass to sample with dropout."""
+    """The place that left it in training mode. None if the mode may be meant, as when sampling with dropout."""
     for other in reversed(passes.all[: passes.all.index(forward)]):
         if other.module is forward.module and other.switch is forward.switch and passes.training_of(other):
             return other.site, "trains in this mode"
