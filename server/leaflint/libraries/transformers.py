@@ -27,7 +27,7 @@ _CACHE_IS_KEPT: Final = "unless the cache is detached in place"
 
 def _forward(w: World, model: Instance, call: Call) -> Value:
     record = ready_made.forward_to_record(w, model, call, _CONSTANTS)
-    whole = shadows.settled_tensor(record)
+    whole = shadows.tensor_with_known_flag(record)
     if not isinstance(record, Symbol) or whole is None:
         return record
     if "output_hidden_states" in call.keywords:

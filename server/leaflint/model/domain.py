@@ -214,7 +214,7 @@ class TorchDomain(World):
             elif isinstance(operand, Symbol) and operand.meaning is not None:
                 if operator not in ("eq", "ne") and ops.note_absent(self, operand, node):
                     return self.m.unknown(node)
-                has_a_tensor = has_a_tensor or shadows.settled_tensor(operand) is not None
+                has_a_tensor = has_a_tensor or shadows.tensor_with_known_flag(operand) is not None
         if has_a_tensor:
             return tensor_api.operate(self, operator, operands, node, in_place)
         left = operands[0]
@@ -227,7 +227,7 @@ class TorchDomain(World):
         return MISSING
 
     def typical(self, values: list[Value], node: ast.AST) -> Value:
-        return presumed_graphs.one_like(self, values, node) if self.presumes_graphs else MISSING
+        return presumed_graphs.unknown_pick(self, values, node) if self.presumes_graphs else MISSING
 
     def contents(self, value: Value, node: ast.AST) -> Value:
         if (tensor := shadows.single_tensor(value)) is not None:

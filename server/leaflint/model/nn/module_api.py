@@ -41,7 +41,7 @@ _CONTAINER_METHODS: Final = frozenset(
 
 
 def _label(w: World, name: str, node: ast.AST) -> Value:
-    return unknown_modules.many_names(w, node) if "?" in name else container_methods.patterned(w.m, name, node)
+    return unknown_modules.parameter_names(w, node) if "?" in name else container_methods.patterned(w.m, name, node)
 
 
 def _listing(w: World, instance: Instance, named: list[tuple[str, Value]], with_names: bool, node: ast.AST) -> Seq:

@@ -217,7 +217,7 @@ def call_method(w: World, tensor: Tensor, name: str, call: Call) -> Value:
     if name in _NUMBER_METHODS or name.startswith("is_"):
         return w.m.unknown(call.node, sort="number")
     if name == "zero_" and _may_be_a_gradient(tensor):
-        roles.touch_unknown_gradient(w, call.node, Power.ALL)
+        roles.doubt_hidden_gradients(w, call.node, Power.ALL)
     if name in ("zero_", "fill_", "copy_", "mul_"):
         grads.note_overwritten(w, tensor, w.m.site(call.node), erased=name in ("zero_", "fill_"))
     op = find_op(f"Tensor.{name}")

@@ -37,7 +37,7 @@ def parts(value: Value) -> Iterable[Value]:
         held.append(shadows.known_tensor(value))
         if value.notes is not None:
             notes = notes_of(value)
-            held += (notes.weights, unknown_modules.existing_stand_in(value), *notes.parts)
+            held += (notes.weights, unknown_modules.instance_presumed_so_far(value), *notes.parts)
     return held
 
 

@@ -18,9 +18,9 @@ class Notes:
     """Where a number or an array lost its graph. MISSING until that is worked out."""
     weights: Tensor | None = None
     """One leaf that stands for all its parameters, if it is a module."""
-    unproved: bool = False
+    may_be_no_module: bool = False
     """It was given `weights` on a use that other objects have too, so only its type can show that it is a module."""
-    stand_in: Instance | Missing | None = MISSING
+    presumed_instance: Instance | Missing | None = MISSING
     """An instance of the class that it is presumed to have."""
     optimizer: Optimizer | None = None
     first_pick: Symbol | None = None
@@ -46,7 +46,7 @@ class Notes:
         return self.weights is not None or self.optimizer is not None or self.is_engine or bool(self.parts)
 
 
-def tell_owners(part: Symbol) -> None:
+def register_with_owners(part: Symbol) -> None:
     """A symbol has gained a role, which code that reaches its owner can reach too."""
     for whole in islice(part.lineage(), 1, None):
         notes_of(whole).parts.append(part)

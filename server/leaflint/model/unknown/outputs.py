@@ -11,7 +11,7 @@ from leaflint.model.world import World
 
 def tensor_in(w: World, record: Value, name: str) -> Tensor | None:
     """One of the results of a call that is not followed, if it is known whether that call recorded a graph."""
-    whole = shadows.settled_tensor(record)
+    whole = shadows.tensor_with_known_flag(record)
     if whole is None or whole.op != "call" or not whole.traced:
         return None
     tensor = graph.result_of(w, name, whole.site, [whole], frees=False)

@@ -18,7 +18,7 @@ def passes_on(w: World, inputs: list[Tensor], name: str, node: ast.AST) -> bool:
     return inputs[0].requires_grad is not False and w.m.assume(f"if `{name}` keeps the graph", node, Basis.ARGUMENT)
 
 
-def one_like(w: World, values: list[Value], node: ast.AST) -> Value:
+def unknown_pick(w: World, values: list[Value], node: ast.AST) -> Value:
     """An unknown pick from a list whose items all come from one op that saves its result, such as `relu`.
 
     The pick is a new tensor, so that a write to it spoils only its own node and none of the known items.

@@ -15,7 +15,7 @@ from leaflint.model.nn import module_api, training_modes
 from leaflint.model.optim import groups, optimizers, scalers
 from leaflint.model.trace import Power
 from leaflint.model.unknown import doubts, shadows, unknown_modules
-from leaflint.model.unknown.notes import notes_of, tell_owners
+from leaflint.model.unknown.notes import notes_of, register_with_owners
 from leaflint.model.world import World
 
 _RUNS_BACKWARD: Final = "if `backward(loss)` differentiates what it is given"
@@ -53,11 +53,11 @@ def optimizer_for(w: World, symbol: Symbol) -> Optimizer:
         is_given_parameters = symbol.how == "call" and not any(map(doubts.is_lasting, symbol.holds))
         given = [held for held in reversed(symbol.holds) if isinstance(held, Tensor) and is_given_parameters]
         notes.optimizer = optimizers.presume(w, symbol, given)
-        tell_owners(symbol)
+        register_with_owners(symbol)
     return notes.optimizer
 
 
-def touch_unknown_gradient(w: World, node: ast.AST, powers: Power) -> None:
+def doubt_hidden_gradients(w: World, node: ast.AST, powers: Power) -> None:
     """The program uses or clears the `.grad` of an unknown value.
 
     That value may be any leaf that unseen code has had, or one that only a stand-in represents.
@@ -141,7 +141,7 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
     if name == "load_state_dict":
         return w.m.unknown(call.node, sort="text")
     if name in ("zero_grad", "step") and _is_another_pick(symbol):
-        touch_unknown_gradient(w, call.node, Power.CLEAR if name == "zero_grad" else Power.USE)
+        doubt_hidden_gradients(w, call.node, Power.CLEAR if name == "zero_grad" else Power.USE)
         return w.m.unknown(call.node)
     if name == "zero_grad":
         _zero_grad(w, symbol, call)
@@ -177,7 +177,7 @@ def _zero_grad(w: World, symbol: Symbol, call: Call) -> None:
 def _step(w: World, symbol: Symbol, call: Call) -> Value:
     notes, closure = notes_of(symbol), call.get(0, "closure")
     if notes.optimizer is None and (notes.is_engine or unknown_modules.is_used_as_module(symbol)):
-        touch_unknown_gradient(w, call.node, Power.ALL)
+        doubt_hidden_gradients(w, call.node, Power.ALL)
         return MISSING
     if call.values() and not (len(call.values()) == 1 and isinstance(closure, (Function, Bound, Guarded))):
         return MISSING

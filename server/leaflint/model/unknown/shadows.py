@@ -45,7 +45,7 @@ def known_tensor(value: Value) -> Tensor | None:
     return meant if isinstance(meant, Tensor) else None
 
 
-def settled_tensor(value: Value) -> Tensor | None:
+def tensor_with_known_flag(value: Value) -> Tensor | None:
     """The tensor behind a value, if it is known whether it requires grad."""
     tensor = known_tensor(value)
     return tensor if tensor is not None and tensor.requires_grad is not None else None
@@ -63,7 +63,7 @@ def single_tensor(value: Value) -> Tensor | None:
 def indexed_tensor(value: Value, index: Value) -> Tensor | None:
     """The tensor that an indexed value surely is. An index such as `[:, 0]` shows that it is no container."""
     parts = index.items if isinstance(index, Seq) and index.kind == "tuple" else ()
-    tensor = settled_tensor(value) if any(part is ... or isinstance(part, slice) for part in parts) else None
+    tensor = tensor_with_known_flag(value) if any(part is ... or isinstance(part, slice) for part in parts) else None
     return tensor or single_tensor(value)
 
 

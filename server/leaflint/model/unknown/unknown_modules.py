@@ -21,7 +21,7 @@ from leaflint.model.graph.tensors import Edge, Mode, Node, Tensor, upstream
 from leaflint.model.optim import groups
 from leaflint.model.trace import Power
 from leaflint.model.unknown import presumed_graphs, shadows
-from leaflint.model.unknown.notes import notes_of, tell_owners
+from leaflint.model.unknown.notes import notes_of, register_with_owners
 from leaflint.model.world import World
 
 _PRETRAINED: Final = ".from_pretrained"
@@ -54,14 +54,14 @@ def weights_of(w: World, symbol: Symbol) -> Tensor:
         if (cast_at := notes_of(symbol).halved_at) is not None:
             weights.dtype, weights.cast_at = "float16", cast_at
         w.leaves.append(weights)
-        tell_owners(symbol)
+        register_with_owners(symbol)
     return weights
 
 
 def _weights_if_module(w: World, symbol: Symbol) -> Tensor:
     """Its stand-in, after a use that other objects have too, such as being called."""
     if not weights_known(symbol):
-        notes_of(symbol).unproved = True
+        notes_of(symbol).may_be_no_module = True
     return weights_of(w, symbol)
 
 
@@ -89,7 +89,7 @@ def presume_trainable(w: World, symbol: Symbol, node: ast.AST, name: str) -> Ten
         effect = w.libraries.effect_of(maker)
         if effect in (Effect.WEIGHTLESS, Effect.READS):
             is_trainable = False
-        elif maker and effect is not Effect.MODULE and notes_of(symbol).unproved:
+        elif maker and effect is not Effect.MODULE and notes_of(symbol).may_be_no_module:
             is_trainable = w.m.assume(maker.removesuffix(_PRETRAINED), node, Basis.TYPE)
         else:
             is_trainable = w.m.assume(f"if `{name}` has parameters that require grad", node)
@@ -107,24 +107,24 @@ def declared_type(w: World, symbol: Symbol) -> Value:
     return symbol.declared_type(w.m) if isinstance(symbol, Parameter) and symbol.annotation else MISSING
 
 
-def stand_in(w: World, symbol: Symbol, call: Call | None = None) -> Instance | None:
+def presumed_instance(w: World, symbol: Symbol, call: Call | None = None) -> Instance | None:
     """An instance of the class that a parameter is annotated with or, failing that, of the file's only model."""
     if not isinstance(symbol, Parameter) or symbol.setting is not None:
         return None
     notes = notes_of(symbol)
-    if notes.stand_in is MISSING or (notes.stand_in is None and call is not None):
-        notes.stand_in = None
+    if notes.presumed_instance is MISSING or (notes.presumed_instance is None and call is not None):
+        notes.presumed_instance = None
         cls = declared_type(w, symbol)
         if call is not None and (cls is MISSING or cls == Library("torch.nn.Module")):
             cls = _only_model(w, symbol, call)
         if isinstance(cls, Class) and attributes.member(w.m, cls.lineage, "forward") is not MISSING:
             with w.switched(Mode()):
                 made = classes.construct(w.m, cls, symbol.site.node)
-            notes.stand_in = made if isinstance(made, Instance) else None
-            if notes.stand_in is not None and notes.weights is not None:
-                listed = calls.call_method(w.m, notes.stand_in, "parameters", Call(symbol.site.node))
+            notes.presumed_instance = made if isinstance(made, Instance) else None
+            if notes.presumed_instance is not None and notes.weights is not None:
+                listed = calls.call_method(w.m, notes.presumed_instance, "parameters", Call(symbol.site.node))
                 groups.substitute(w, notes.weights, parts_of(listed))
-    return existing_stand_in(symbol)
+    return instance_presumed_so_far(symbol)
 
 
 def _only_model(w: World, symbol: Parameter, call: Call) -> Value:
@@ -269,7 +269,7 @@ def _link_carried_state(w: World, node: Node, name: str) -> None:
             edge.sure = earlier.frees = True
 
 
-def many_names(w: World, node: ast.AST) -> Symbol:
+def parameter_names(w: World, node: ast.AST) -> Symbol:
     """The names of the parameters that one stand-in represents."""
     names = w.m.unknown(node, sort="text")
     names.is_plural = True
@@ -279,7 +279,7 @@ def many_names(w: World, node: ast.AST) -> Symbol:
 def parameters_list(w: World, symbol: Symbol, node: ast.AST, named: bool) -> Seq:
     w.asked_for_weights.add(_maker(symbol).removesuffix(_PRETRAINED))
     weights = presume_trainable(w, symbol, node, label_of(symbol, node)) if w.mode.enabled else weights_of(w, symbol)
-    item = Seq("tuple", [many_names(w, node), weights]) if named else weights
+    item = Seq("tuple", [parameter_names(w, node), weights]) if named else weights
     return Seq("iterator", [item], Extent.OPEN if shadows.leaves_held_by(symbol) else Extent.SAMPLED)
 
 
@@ -289,6 +289,6 @@ def note_module(w: World, symbol: Symbol) -> None:
         weights_of(w, symbol)
 
 
-def existing_stand_in(symbol: Symbol) -> Instance | None:
-    found = None if symbol.notes is None else notes_of(symbol).stand_in
+def instance_presumed_so_far(symbol: Symbol) -> Instance | None:
+    found = None if symbol.notes is None else notes_of(symbol).presumed_instance
     return found if isinstance(found, Instance) else None

@@ -36,13 +36,13 @@ def attribute(w: World, symbol: Symbol, name: str, node: ast.AST) -> Value:
         return MISSING
     if symbol.known is None and ops.note_absent(w, symbol, node):
         return w.m.unknown(node)
-    if (instance := unknown_modules.stand_in(w, symbol)) is not None:
+    if (instance := unknown_modules.presumed_instance(w, symbol)) is not None:
         return attributes.get(w.m, instance, name, node)
     if (output := outputs.field(w, symbol, name)) is not MISSING:
         return output
     if name in ("requires_grad", "grad_fn") and not unknown_modules.weights_known(symbol):
         shadows.as_tensor(w, symbol)
-    tensor = shadows.settled_tensor(symbol)
+    tensor = shadows.tensor_with_known_flag(symbol)
     if name == "data" and tensor is None and (shadow := shadows.known_tensor(symbol)) is not None and shadow.computed:
         tensor = shadow
     if tensor is not None and name in ("grad", "data", "requires_grad", "T", "is_leaf", "grad_fn"):
@@ -54,7 +54,7 @@ def attribute(w: World, symbol: Symbol, name: str, node: ast.AST) -> Value:
     if name == "grad" and (tensor := shadows.known_tensor(symbol)) is not None:
         grads.doubt(tensor, Power.ALL)
     if name == "grad":
-        roles.touch_unknown_gradient(w, node, Power.USE)
+        roles.doubt_hidden_gradients(w, node, Power.USE)
     if name == "param_groups":
         roles.optimizer_for(w, symbol).proved = True
     if name in _LAYER_TENSORS and w.mode.enabled and not symbol.inert and name not in symbol.memo():
@@ -79,14 +79,14 @@ def _layer_tensor(w: World, layer: Symbol, name: str, node: ast.AST) -> Value:
 def store_attribute(w: World, symbol: Symbol, name: str, value: Value, node: ast.AST) -> bool:
     if symbol.known is None and ops.note_absent(w, symbol, node):
         return True
-    if (instance := unknown_modules.stand_in(w, symbol)) is not None:
+    if (instance := unknown_modules.presumed_instance(w, symbol)) is not None:
         attributes.store(w.m, instance, name, value, node)
         return True
     if name == "p" and value == 0:
         training_modes.note_dropout_off(symbol)
     if name == "grad" and shadows.known_tensor(symbol) is None:
-        roles.touch_unknown_gradient(w, node, Power.ALL)
-    elif name == "requires_grad" or (name in ("grad", "data") and shadows.settled_tensor(symbol)):
+        roles.doubt_hidden_gradients(w, node, Power.ALL)
+    elif name == "requires_grad" or (name in ("grad", "data") and shadows.tensor_with_known_flag(symbol)):
         roles.note_freezing(w, symbol)
         if (tensor := shadows.as_tensor(w, symbol)) is not None:
             tensor_api.store_attribute(w, tensor, name, value, node)
@@ -101,7 +101,7 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
         return schedulers.call_method(w, scheduler, name, call)
     if symbol.sort:
         return arrays.call_method(w, symbol, name, call)
-    if (instance := unknown_modules.stand_in(w, symbol)) is not None:
+    if (instance := unknown_modules.presumed_instance(w, symbol)) is not None:
         return calls.call_method(w.m, instance, name, call)
     if symbol.meaning is None and roles.is_used_as_scaler(w, name, call):
         symbol.meaning = scalers.Scaler()
@@ -113,7 +113,7 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
         whole = shadows.as_tensor(w, symbol.sources[0])
         if whole is not None and not whole.traced:
             whole.node = None  # What is done to one part of an unknown state is taken as done to all.
-    tensor = shadows.settled_tensor(symbol)
+    tensor = shadows.tensor_with_known_flag(symbol)
     if tensor is None and (name in _ONLY_ON_TENSORS or (name == "item" and not call.values())):
         tensor = shadows.as_tensor(w, symbol)
     if tensor is None and name in _PICKS and _is_computed(symbol):
@@ -133,7 +133,7 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
     if name in _READ_ONLY or name in _MOVES or (not name.endswith("_") and find_op(f"Tensor.{name}") is not None):
         return w.m.derive("method", name, (symbol, *call.values()), call.node)
     if name == "zero_":
-        roles.touch_unknown_gradient(w, call.node, Power.ALL)
+        roles.doubt_hidden_gradients(w, call.node, Power.ALL)
     training_modes.note_own_method(w, symbol, call)
     return _computing_method(w, symbol, name, call) if w.presumes_graphs else MISSING
 
@@ -159,12 +159,12 @@ def _is_computed(symbol: Symbol) -> bool:
 def call(w: World, symbol: Symbol, call: Call) -> Value:
     if symbol.inert or symbol.sort:
         return MISSING
-    if (instance := unknown_modules.stand_in(w, symbol, call)) is not None:
+    if (instance := unknown_modules.presumed_instance(w, symbol, call)) is not None:
         return calls.invoke(w.m, instance, call)
     site, is_module = w.m.site(call.node), unknown_modules.weights_known(symbol)
     if site.is_whole_statement and not is_module:
         if symbol.how == "input":
-            roles.touch_unknown_gradient(w, call.node, Power.ALL)  # A callback, which may hold any unknown object.
+            roles.doubt_hidden_gradients(w, call.node, Power.ALL)  # A callback, which may hold any unknown object.
         return MISSING
     if not all(map(_is_data, call.values())) or _makes_or_changes(symbol, call):
         return MISSING

@@ -43,7 +43,9 @@ def _is_in_vain(flag: IdleFlag) -> bool:
         return False
     if flag.name != FLAG:
         return notes.weights is not None or _is_listed(receiver, {*_LISTS_MODULES, "parameters", "named_parameters"})
-    is_module = notes.is_called or notes.switch is not None or (notes.weights is not None and not notes.unproved)
+    is_module = (
+        notes.is_called or notes.switch is not None or (notes.weights is not None and not notes.may_be_no_module)
+    )
     return is_module or _is_listed(receiver, _LISTS_MODULES) or _is_called_by_its_holder(receiver, flag.site)
 
 
