@@ -34,6 +34,7 @@ LOSS_HOOKS: Final = ("compute_loss", "_compute_loss", "get_batch_loss_metrics")
 """The last two are TRL's."""
 _BUILDS_BOTH: Final = "create_optimizer_and_scheduler"
 _NEW_RELEASE: Final = "with a release of transformers as recent as 5.27"
+_FEW_STEPS: Final = 20
 _BYSTANDERS: Final = frozenset(
     {"args", "state", "control", "tokenizer", "processing_class", "data_collator", "train_dataset", "eval_dataset"}
 )
@@ -155,6 +156,9 @@ def _train(w: World, trainer: Instance, call: Call) -> Value:
     hook = driving.override(trainer, "training_step") or _source_of_loss(trainer)
     tell = partial(callbacks.tell, w, trainer, node=node)
 
+    def log() -> None:
+        _own(w, trainer, "log", node, Table(extent=Extent.OPEN))
+
     def step(inputs: Value, _: Value) -> None:
         tell("on_step_begin")
         _own(w, trainer, "training_step", node, model, inputs, num_items_in_batch=m.unknown(node))
@@ -166,8 +170,8 @@ def _train(w: World, trainer: Instance, call: Call) -> Value:
             # It clears through the model, which leaves out whatever else the optimizer holds.
             calls.call_method(m, model if modules.state_of(model) else optimizer, "zero_grad", Call(end))
         tell("on_step_end")
-        if _setting(w, trainer, "logging_strategy", "steps") not in ("no", "epoch"):
-            _own(w, trainer, "log", node, Table(extent=Extent.OPEN))
+        if _logs_often(w, trainer):
+            log()
         _allow_for_other_overrides(w, trainer)
 
     with w.switched(Mode()):
@@ -177,8 +181,15 @@ def _train(w: World, trainer: Instance, call: Call) -> Value:
         driving.each_batch(w, None, node if hook is None else hook.node, step)
         tell("on_epoch_end")
         _evaluate_at_the_end(w, trainer, model, node)
+        log()
         tell("on_train_end")
     return driving.bystander(w, node)
+
+
+def _logs_often(w: World, trainer: Instance) -> bool:
+    """If not, what `log` clears piles up for hundreds of steps."""
+    period = _setting(w, trainer, "logging_steps", 500)
+    return _setting(w, trainer, "logging_strategy", "steps") == "steps" and period in range(1, _FEW_STEPS + 1)
 
 
 def _allow_for_other_overrides(w: World, trainer: Instance) -> None:
