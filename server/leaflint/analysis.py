@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from leaflint import comments
 from leaflint.cache.memory import Memory
 from leaflint.explore import engine
+from leaflint.explore.excerpts import Excerpt, check_excerpt
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.sites import TrainingSite
-from leaflint.explore.touched import Glance, glance_at
 from leaflint.project.footprint import Footprint
 from leaflint.project.ignores import IgnoreComments
 from leaflint.project.project import Project
@@ -60,14 +60,14 @@ class Analysis:
         found = self._recall(file, fixes) or self._examine(file, cancelled, fixes, coverage)
         files = set(found.files)
         hints = [*comments.miswritten(file), *self._unused_ignores(file, found, files, cancelled, fixes)]
-        findings = self._as_configured([*found.findings, *hints], file.path)
+        findings = self.as_configured([*found.findings, *hints], file.path)
         findings.sort(key=lambda finding: (finding.span, finding.code))
         return Report(findings, list(found.skipped), files, list(found.coverage) if coverage else [])
 
-    def glance(self, path: Path, line: int, cancelled: Callable[[], bool]) -> Glance:
+    def check_excerpt(self, path: Path, line: int, cancelled: Callable[[], bool]) -> Excerpt:
         """What the loop or function around a line shows by itself. The whole file may show more, or less."""
-        seen = glance_at(self.project.load(path), line, self.project, cancelled)
-        return replace(seen, findings=self._as_configured(seen.findings, path))
+        seen = check_excerpt(self.project.load(path), line, self.project, cancelled)
+        return replace(seen, findings=self.as_configured(seen.findings, path))
 
     def cost(self, path: Path) -> int:
         """The statements that were run when a file was last examined."""
@@ -141,7 +141,7 @@ class Analysis:
         self._reports[fixes].keep(file.path, report, footprint)
         return report
 
-    def _as_configured(self, findings: Iterable[Finding], entry: Path) -> list[Finding]:
+    def as_configured(self, findings: Iterable[Finding], entry: Path) -> list[Finding]:
         ignores: dict[Path, IgnoreComments] = {}
         kept: dict[tuple[str, Span, str], Finding] = {}
         for finding in findings:

@@ -25,7 +25,7 @@ CAPABLE = {
         "applyEdit": True,
         "configuration": True,
         "workspaceFolders": True,
-        "workspaceEdit": {"documentChanges": True},
+        "workspaceEdit": {"documentChanges": True, "resourceOperations": ["create"]},
         "didChangeConfiguration": {"dynamicRegistration": True},
         "didChangeWatchedFiles": {"dynamicRegistration": True},
         "inlayHint": {"refreshSupport": True},
@@ -44,6 +44,7 @@ class Editor:
         self.registered = []
         self.hint_refreshes = 0
         self.statuses = {}
+        self.status_history = []
         self.mistakes = []
 
     async def start(self, folders, capabilities=CAPABLE, options=None, env=None):
@@ -53,6 +54,10 @@ class Editor:
         def registered(params):
             self.registered += [registration.method for registration in params.registrations]
 
+        def status(params):
+            self.statuses[params.uri] = params
+            self.status_history.append(params.state)
+
         def refreshed(_):
             self.hint_refreshes += 1
 
@@ -61,7 +66,7 @@ class Editor:
             return types.ApplyWorkspaceEditResult(applied=True)
 
         own = {
-            "leaflint/status": lambda params: self.statuses.update({params.uri: params}),
+            "leaflint/status": status,
             "leaflint/mistakes": lambda params: self.mistakes.append(params.mistakes),
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: published,
             types.CLIENT_REGISTER_CAPABILITY: registered,
@@ -73,7 +78,7 @@ class Editor:
         params = types.InitializeParams(
             capabilities=default_converter().structure(capabilities, types.ClientCapabilities),
             workspace_folders=[types.WorkspaceFolder(folder.as_uri(), folder.name) for folder in folders],
-            initialization_options=options,
+            initialization_options={"typingPause": 0} | (options or {}),
         )
         self.server = (await self.client.initialize_session(params)).capabilities
         self.codec, self.width = CODECS[self.server.position_encoding]
@@ -131,6 +136,27 @@ class Editor:
         start = self.buffers[uri].index(old)
         self.splice(uri, start, start + len(old), new)
 
+    async def type(self, uri, marked, text, settle=True):
+        """Types key by key at the `|`. With `settle`, each version gets its whole answer before the next key."""
+        start = self.buffers[uri].index(marked.replace("|", "")) + marked.index("|")
+        for offset, key in enumerate(text, start):
+            self.splice(uri, offset, offset, key)
+            if settle:
+                await self.settled(uri)
+
+    async def settled(self, uri):
+        """What shows once the whole answer has come, which a code action waits for."""
+        await self.actions(uri, only=["refactor"])
+        return [diagnostic.code for diagnostic in await self.diagnostics(uri)]
+
+    def save(self, uri):
+        Path(to_fs_path(uri)).write_text(self.buffers[uri])
+        self.client.text_document_did_save(types.DidSaveTextDocumentParams(types.TextDocumentIdentifier(uri)))
+
+    def codes_shown(self, uri):
+        """Of each publication."""
+        return [[found.code for found in params.diagnostics] for params in self.history if params.uri == uri]
+
     def apply(self, edit):
         changes = dict(edit.changes or {})
         for change in edit.document_changes or ():
@@ -143,6 +169,16 @@ class Editor:
             spans = [(self.offset(text, e.range.start), self.offset(text, e.range.end), e.new_text) for e in edits]
             for span in sorted(spans, key=lambda span: span[0])[::-1]:
                 self.splice(uri, *span)
+
+    def apply_on_disk(self, edit):
+        """For a file that is not Python, which an editor does not tell the server of until it is saved."""
+        *created, change = edit.document_changes
+        path = Path(to_fs_path(change.text_document.uri))
+        assert bool(created) != path.exists()
+        (own,), text = change.edits, "" if created else path.read_text()
+        start, end = self.offset(text, own.range.start), self.offset(text, own.range.end)
+        path.write_text(text[:start] + own.new_text + text[end:])
+        self.report_disk(path)
 
     def report_disk(self, path, kind=types.FileChangeType.Changed):
         event = types.FileEvent(path.as_uri(), kind)
@@ -245,6 +281,15 @@ class Editor:
     def _item(self, uri, text, language="python"):
         self.buffers[uri], self.versions[uri] = text, 1
         return types.TextDocumentItem(uri, language, 1, text)
+
+
+async def audit(folder, script="train.py", *arguments):
+    """Runs a script on real torch, and gives the path of the summary."""
+    summary = str(folder / "summary.json")
+    options = ["--python", sys.executable, "--steps", "3", "--summary", summary]
+    command = [sys.executable, "-m", "leaflint", "run", *options, script, *arguments]
+    await (await asyncio.create_subprocess_exec(*command, cwd=folder)).wait()
+    return summary
 
 
 def cell_of(item):

@@ -25,11 +25,15 @@ async def test_the_preferred_fix_clears_the_finding(editor, tmp_path, program, c
     assert "\n" not in editor.buffers[uri].replace("\r\n", "")
 
 
-async def test_ignoring_a_finding_comes_last(editor, tmp_path):
+async def test_ignoring_a_finding_comes_after_its_fixes(editor, tmp_path):
     uri = editor.open(tmp_path / "gate.py", WRITE_TO_SAVED)
     (found,) = await editor.diagnostics(uri)
-    ignore = (await editor.actions(uri, found, only=["quickfix"]))[-1]
-    assert ignore.title == "Ignore inplace-saved on this line"
+    *_, ignore, in_file, in_project = await editor.actions(uri, found, only=["quickfix"])
+    assert [action.title.removeprefix("Ignore inplace-saved ") for action in (ignore, in_file, in_project)] == [
+        "on this line",
+        "in this file",
+        "in the project",
+    ]
     editor.apply(ignore.edit)
     assert await editor.diagnostics(uri) == []
     assert "opening[0] = 1.0  # leaflint: ignore[inplace-saved]\n" in editor.buffers[uri]

@@ -1,6 +1,7 @@
 import shutil
 import sysconfig
 
+import pytest
 from lsprotocol import types
 
 from tests.lsp.editor import WITH_STATUS
@@ -170,3 +171,28 @@ async def test_the_status_says_how_far_each_file_was_checked(start, tmp_path):
         await editor.diagnostics(uri)
         assert editor.statuses[uri].state == state
         assert bool(editor.statuses[uri].details) == (state != "checked")
+
+
+@pytest.mark.parametrize("way", ["link to the file", "link to a folder", "above the folder"])
+async def test_a_file_that_the_editor_does_not_watch_is_kept_fresh(start, tmp_path, way):
+    opened, real = tmp_path / "opened", tmp_path / "shared" / "layers.py"
+    opened.mkdir()
+    real.parent.mkdir()
+    real.write_text(LAYERS)
+    (tmp_path / "pyproject.toml").touch()
+    script = USES_LAYERS
+    if way == "link to the file":
+        (opened / "layers.py").symlink_to(real)
+    elif way == "link to a folder":
+        (opened / "tools").symlink_to(real.parent)
+        script = script.replace("from layers", "from tools.layers")
+    else:
+        script = 'import sys\nsys.path.append("../shared")\n' + script
+    editor = await start([opened])
+    uri = editor.open(opened / "train.py", script)
+    await editor.shows(uri, "inplace-saved")
+    real.write_text(LAYERS.replace("torch.exp(values)", "values + 1"))
+    await editor.shows(uri)
+
+    editor.replace(editor.open(real), "values + 1", "values.exp()")
+    await editor.shows(uri, "inplace-saved")

@@ -26,10 +26,10 @@ class Wire:
         return message
 
 
-def connect(*command):
+def connect(*command, capabilities=None):
     process = subprocess.Popen([sys.executable, *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     wire = Wire(process)
-    assert "result" in wire.ask("initialize", params={"capabilities": {}})
+    assert "result" in wire.ask("initialize", params={"capabilities": capabilities or {}})
     return wire
 
 
@@ -46,6 +46,24 @@ def test_a_bad_request_gets_its_error_and_the_session_goes_on():
         wire.send("exit")
         assert wire.process.wait(PATIENCE) == 0
     assert "window/showMessage" not in wire.notifications
+
+
+def test_a_value_that_an_enumeration_does_not_have_is_no_obstacle():
+    capabilities = {
+        "general": {"positionEncodings": ["utf-7", "utf-8"]},
+        "textDocument": {
+            "publishDiagnostics": {"tagSupport": {"valueSet": [1, 2, 3]}},
+            "hover": {"contentFormat": ["html", "markdown"]},
+            "documentSymbol": {"symbolKind": {"valueSet": [1, 99]}},
+        },
+        "workspace": {"workspaceEdit": {"resourceOperations": ["create", "copy"], "failureHandling": "shrug"}},
+    }
+    wire = connect("-m", "leaflint", "server", capabilities=capabilities)
+    with wire.process:
+        start = {"line": 0, "character": 0}
+        params = DOCUMENT | {"range": {"start": start, "end": start}, "context": {"diagnostics": [], "triggerKind": 9}}
+        assert "error" not in wire.ask("textDocument/codeAction", params=params)
+        wire.process.stdin.close()
 
 
 STUCK = """\

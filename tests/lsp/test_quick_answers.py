@@ -67,3 +67,17 @@ async def test_a_guess_that_was_taken_back_is_not_made_again(editor, tmp_path):
         [],
     ]
     assert await answers(editor, uri, "model(batch)", "model(batch * 2)") == [[]]
+
+
+async def test_no_answer_carries_a_finding_that_its_version_has_mended(editor, tmp_path):
+    forgetful = LOOP.replace("    optimizer.zero_grad()\n", "")
+    uri = await opened(editor, tmp_path, WRITE_TO_SAVED + forgetful + FAULT_ELSEWHERE)
+    whole = editor.buffers[uri]
+    in_two_places = whole.replace("gate + 1", "gate + 2").replace(").numpy()", ").detach().numpy()")
+    assert await answers(editor, uri, whole, in_two_places) == [[("missing-zero-grad", WARNING)]]
+    assert await answers(editor, uri, "    loss =", "    optimizer.zero_grad()\n    loss =") == [[]]
+
+
+async def test_nor_one_that_was_mended_from_afar(editor, tmp_path):
+    uri = await opened(editor, tmp_path, "w = torch.ones(3, requires_grad=True)\nv = w * 2\npass\nv.numpy()\n")
+    assert await answers(editor, uri, "pass", "v = v.detach()") == [[]]

@@ -5,10 +5,13 @@ import os
 import random
 
 import pytest
+from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
+from leaflint.lsp.line_map import LineMap
 from leaflint.lsp.observed import Observations
 from leaflint.source.file import SourceFile
+from tests.lsp.editor import audit
 
 LOAD = "leaflint.loadReport"
 SCRIPT = "model = build()\noptimizer = make()\nfor batch in data:\n    step(batch)\n"
@@ -29,7 +32,7 @@ def write_report(folder, *stories):
     return folder / "report.json"
 
 
-async def test_observed_findings_follow_their_lines_and_go_when_one_changes(editor, tmp_path):
+async def test_observed_findings_follow_their_lines_and_go_with_them(editor, tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     loaded = await editor.command(LOAD, str(write_report(tmp_path, (1,), (2, 4))))
     assert loaded == {"shown": 2, "outdated": 0}
@@ -40,8 +43,8 @@ async def test_observed_findings_follow_their_lines_and_go_when_one_changes(edit
     editor.open(tmp_path / "train.py")
     editor.splice(uri, 0, 0, "import torch\n")
     assert [found.range.start.line for found in await editor.diagnostics(uri)] == [1, 2]
-    editor.replace(uri, "step(batch)", "step(batch, 1)")
-    assert [found.message for found in await editor.diagnostics(uri)] == [first.message]
+    editor.replace(uri, "optimizer = make()\n", "")
+    assert [found.message.rpartition(": ")[2] for found in await editor.diagnostics(uri)] == ["at 1"]
     await editor.command(LOAD)
     await editor.shows(uri)
 
@@ -67,18 +70,93 @@ async def test_a_bad_report_is_refused_with_its_cause_and_the_last_one_stays(edi
     await editor.shows((tmp_path / "train.py").as_uri(), "step-order")
 
 
-def test_after_any_edits_just_the_untouched_lines_keep_their_findings(tmp_path):
+UNTRAINED_HEAD = """\
+import torch
+import torch.nn as nn
+import torch.nn.functional as F
+
+body = nn.Sequential(nn.Linear(4, 16), nn.ReLU())
+head = nn.Linear(16, 2)
+params = list(body.parameters())
+opt = torch.optim.SGD(params, lr=0.1)
+for step in range(100):
+    x, y = torch.randn(8, 4), torch.randint(0, 2, (8,))
+    loss = F.cross_entropy(head(body(x)), y)
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+"""
+
+
+async def test_a_real_finding_is_listed_once_outlives_a_comment_and_not_its_repair(editor, tmp_path):
+    uri = editor.open(tmp_path / "train.py", UNTRAINED_HEAD)
+    await editor.command(LOAD, await audit(tmp_path))
+    (found,) = await editor.diagnostics(uri)
+    assert (found.code, found.source) == ("unoptimized-parameter", "leaflint run")
+    editor.replace(uri, "lr=0.1)", "lr=0.1)  # a comment")
+    await editor.settled(uri)
+    assert [each.message for each in editor.latest(uri)] == [found.message]
+    for old, new in [
+        ("list(body.parameters())", "[*body.parameters(), *head.parameters()]"),
+        ("for step", 'opt.add_param_group({"params": head.parameters()})\nfor step'),
+    ]:
+        editor.replace(uri, old, new)
+        await editor.settled(uri)
+        (stale,) = editor.latest(uri)
+        assert (stale.message[:11], stale.severity) == ("out of date", types.DiagnosticSeverity.Hint)
+        editor.replace(uri, new, old)
+        await editor.settled(uri)
+        assert [each.message for each in editor.latest(uri)] == [found.message]
+
+
+async def test_an_edit_to_an_imported_file_counts_and_an_ignore_comment_silences(editor, tmp_path):
+    helpers = editor.open(tmp_path / "helpers.py", "def build():\n    return 1\n")
+    uri = editor.open(tmp_path / "train.py", "import torch\nfrom helpers import build\nbuild().backward()\n" + SCRIPT)
+    await editor.command(LOAD, str(write_report(tmp_path, (5,))))
+    editor.replace(helpers, "1", "torch.ones(1)")
+    await editor.until(lambda: any(each.message.startswith("out of date") for each in editor.latest(uri)))
+    editor.replace(uri, "make()", "make()  # leaflint: ignore[step-order]")
+    assert "step-order" not in await editor.settled(uri)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_outdated"),
+    [
+        ("model = build()", "model  =  build( )  # why", False),
+        ("    step(batch)", "    step(batch)\n    print(batch)", False),
+        ("model =", "import os\nTITLE = 'x'\ndef spare():\n    return 2\nmodel =", False),
+        ("    step(batch)", "    step(batch, 1)", True),
+        ("    step(batch)", "    pass\nstep(batch)", True),
+        ("for batch", "torch.set_grad_enabled(False)\nfor batch", True),
+        ("model =", "def build():\n    return 2\nmodel =", True),
+    ],
+)
+def test_only_code_that_can_matter_makes_a_finding_out_of_date(tmp_path, old, new, is_outdated):
     path = tmp_path / "train.py"
-    original = [f"line_{number}" for number in range(1, 21)]
-    path.write_text("\n".join(original))
-    report = write_report(tmp_path, *((number,) for number in range(1, 21)))
-    for seed in range(50):
-        chance, lines, observations = random.Random(seed), list(original), Observations(report, tmp_path)
-        for _ in range(3):
-            for _ in range(chance.randint(1, 3)):
-                start = chance.randrange(len(lines) + 1)
-                lines[start : start + chance.randint(0, 2)] = ["new"] * chance.randint(0, 2)
-            file = SourceFile(path, "\n".join(lines))
-            observations.follow({path: file}.__getitem__)
-        kept = {finding.message.replace("at ", "line_"): finding.span.line for finding in observations.findings}
-        assert kept == {text: number for number, text in enumerate(lines, 1) if text != "new"}
+    path.write_text(SCRIPT)
+    observations = Observations(write_report(tmp_path, (1,)), tmp_path)
+    now = SourceFile(path, SCRIPT.replace(old, new))
+    (finding,) = observations.as_of_now(lambda _: now)
+    assert finding.message.startswith("out of date") == is_outdated
+    assert now.text_at(finding.span).startswith("model")
+
+
+async def test_an_audit_that_saw_no_step_says_so(editor, tmp_path):
+    (tmp_path / "train.py").write_text("print('nothing trains')\n")
+    assert await editor.command(LOAD, await audit(tmp_path)) == {"shown": 0, "outdated": 0}
+    (shown,) = editor.client.messages
+    assert shown.type == types.MessageType.Warning
+    assert "the audit saw no training step" in shown.message
+
+
+def test_after_any_edits_each_untouched_line_is_found_again():
+    original = [f"line_{number}" for number in range(20)]
+    for seed in range(100):
+        chance, lines = random.Random(seed), list(original)
+        for _ in range(chance.randint(1, 5)):
+            start = chance.randrange(len(lines) + 1)
+            lines[start : start + chance.randint(0, 2)] = ["new"] * chance.randint(0, 2)
+        moves = LineMap(original, lines)
+        kept = {text: moves.get(number) for number, text in enumerate(original) if number not in moves.removed}
+        assert kept == {text: number for number, text in enumerate(lines) if text != "new"}
+        assert moves.added == [number for number, text in enumerate(lines) if text == "new"]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from leaflint.lsp.diagnostics import SOURCE, Problem
+from leaflint.lsp.diagnostics import OBSERVED_SOURCE, SOURCE, Problem
 from leaflint.lsp.documents import same_uri
 from leaflint.lsp.worker import IsCancelled
 from leaflint.lsp.workspace import Workspace
@@ -34,7 +34,7 @@ def is_unprompted(context: types.CodeActionContext) -> bool:
 
 
 def shows_finding(context: types.CodeActionContext) -> bool:
-    return any(diagnostic.source == SOURCE for diagnostic in context.diagnostics)
+    return any(diagnostic.source in (SOURCE, OBSERVED_SOURCE) for diagnostic in context.diagnostics)
 
 
 def on_lines(problems: Iterable[Problem], uri: str, selection: types.Range) -> list[Problem]:
@@ -73,6 +73,18 @@ def quick_fixes(
         edit = workspace.analysis(problem.entry).ignore_edit(finding)
         return action(problem, f"Ignore {finding.code} {place}", [edit])
 
+    def turn_off(code: str, file: Path, *, everywhere: bool) -> types.CodeAction | None:
+        from leaflint.lsp.ignoring import ignoring_edit  # Its TOML library is slow to import.
+
+        if (edit := ignoring_edit(code, file, workspace.analysis(file).project.root, everywhere=everywhere)) is None:
+            return None
+        places = workspace.places(file)
+        change = (
+            places.workspace_edit([edit]) if edit.span.path.exists() else places.new_file(edit.span.path, edit.text)
+        )
+        where = "the project" if everywhere else "this file" if file == path else file.name
+        return change and types.CodeAction(f"Ignore {code} in {where}", QUICK_FIX, edit=change)
+
     repairs = [
         repair(problem, fix, is_first=rank == 0)
         for problem in problems
@@ -85,7 +97,13 @@ def quick_fixes(
         if problem.finding.code != SYNTAX_SKIPPED
         and workspace.places(problem.entry).has_positions(problem.finding.span.path)
     }
-    return [*repairs, *map(ignore, ignorable.values())]
+    # An untitled document has no name for the settings to know it by.
+    rules = list(dict.fromkeys((code, file) for code, file, _ in ignorable if file.is_file()))
+    in_settings = [
+        *(turn_off(code, file, everywhere=False) for code, file in rules),
+        *(turn_off(code, file, everywhere=True) for code, file in dict(rules).items()),
+    ]
+    return [*repairs, *map(ignore, ignorable.values()), *filter(None, in_settings)]
 
 
 def fix_all(workspace: Workspace, problems: list[Problem], cancelled: IsCancelled) -> list[types.CodeAction]:

@@ -8,9 +8,10 @@ from pathlib import Path
 from lsprotocol import types
 
 from leaflint.explore.sites import TrainingSite
-from leaflint.lsp.diagnostics import Problem
-from leaflint.lsp.documents import Document
-from leaflint.lsp.glances import Shown
+from leaflint.lsp.diagnostics import Problem, told_once
+from leaflint.lsp.documents import Document, real_path
+from leaflint.lsp.patience import Patience
+from leaflint.lsp.quick_answers import Answer
 from leaflint.lsp.status import Status
 from leaflint.lsp.workspace import REPORT, Run
 from leaflint.rules.finding import Severity
@@ -34,8 +35,11 @@ class Board:
         self._sent: dict[Path, dict[str, Publication]] = {}
         self._sites: dict[Path, list[TrainingSite]] = {}
         """They are worked out after the diagnostics, and until then the last ones stand."""
-        self._shown: dict[Path, Shown] = {}
+        self._answers: dict[Path, Answer] = {}
         self._statuses: dict[Path, Status] = {}
+        self.patience = Patience(on_change=self._publish_all)
+        self._withheld: set[Path] = set()
+        """The files for which other diagnostics than the true ones were published."""
 
     def put(self, document: Document) -> None:
         self.open.pop(document.path, None)
@@ -45,16 +49,17 @@ class Board:
     def close(self, path: Path) -> None:
         self.open.pop(path, None)
         self._sites.pop(path, None)
-        self._shown.pop(path, None)
+        self._answers.pop(path, None)
         self._statuses.pop(path, None)
         self.outdate([path])
         self.keep_only(self._runs.keys() - {path})
         # Until the other entries have run on the saved text, nothing true is known of this file.
         for uri in self._sent.pop(path, {}):
+            self.patience.forget(uri)
             self._send(Publication(uri, []))
 
     def outdate(self, changed: Iterable[Path]) -> None:
-        changed = set(changed)
+        changed = {name for path in changed for name in (path, real_path(path))}
         self._stale.update(entry for entry, run in self._runs.items() if not changed.isdisjoint(run.files))
 
     def outdate_entry(self, entry: Path) -> None:
@@ -70,13 +75,13 @@ class Board:
         self._publish_status(entry)
         self._publish(affected | self._files_shown(entry))
 
-    def shown(self, path: Path) -> Shown | None:
-        return self._shown.get(path)
+    def last_answer(self, path: Path) -> Answer | None:
+        return self._answers.get(path)
 
-    def record_glance(self, path: Path, answer: Shown) -> None:
+    def record_quick_answer(self, path: Path, answer: Answer) -> None:
         """It stands until the whole answer, and is dropped if that has come first."""
         if self.open.get(path) is answer.document and self.awaited_by(path):
-            self._shown[path] = answer
+            self._answers[path] = answer
             self._send_changes(path, answer.problems)
 
     def record_sites(self, path: Path, sites: list[TrainingSite]) -> None:
@@ -131,7 +136,7 @@ class Board:
         best: dict[object, Problem] = {}
         for problem in (problem for entry in entries for problem in self._problems_of(entry)):
             best[problem.key] = min(best.get(problem.key, problem), problem, key=_vagueness)
-        return sorted(best.values(), key=lambda problem: problem.finding.span)
+        return sorted(told_once([*best.values()]), key=lambda problem: problem.finding.span)
 
     def _entries_for(self, path: Path) -> list[Path]:
         if path in self.open:
@@ -151,8 +156,14 @@ class Board:
     def _files_shown(self, entry: Path) -> set[Path]:
         return {entry}.union(*(problem.shown_in() for problem in self._problems_of(entry)))
 
+    def _publish_all(self) -> None:
+        self._publish(list(self._withheld))
+        for path in self.open:
+            if self.is_fresh(path):
+                self._publish_status(path)
+
     def _publish_status(self, path: Path) -> None:
-        if path in self.open and path in self._runs:
+        if path in self.open and path in self._runs and not (self.patience.holds_status and path in self._statuses):
             status = self._runs[path].status.with_sites(self._sites.get(path, []))
             if status != self._statuses.get(path):
                 self._statuses[path] = status
@@ -165,7 +176,9 @@ class Board:
             problems = tuple(self.problems(path))
             if document := self.open.get(path):
                 problems += self._echoing_in(path)
-                self._shown[path] = self._shown.get(path, Shown(document, ())).followed_by_whole(document, problems)
+                self._answers[path] = self._answers.get(path, Answer(document, ())).followed_by_whole(
+                    document, problems
+                )
             self._send_changes(path, problems)
 
     def _echoing_in(self, path: Path) -> tuple[Problem, ...]:
@@ -177,13 +190,17 @@ class Board:
     def _send_changes(self, path: Path, problems: Iterable[Problem]) -> None:
         texts = self.open[path].texts if path in self.open else ()
         versions = {text.uri: text.version for text in texts}
-        by_uri: dict[str, list[types.Diagnostic]] = {uri: [] for uri in versions}
-        for uri, diagnostic in _diagnostics(path, problems):
-            by_uri.setdefault(uri, []).append(diagnostic)
-        now = {uri: Publication(uri, shown, versions.get(uri)) for uri, shown in by_uri.items()}
         before = self._sent.pop(path, {})
-        for uri in before.keys() - now.keys():
+        true: dict[str, list[types.Diagnostic]] = {uri: [] for uri in versions}
+        for uri, diagnostic in _diagnostics(path, problems):
+            true.setdefault(uri, []).append(diagnostic)
+        for uri in before.keys() - true.keys():
+            self.patience.forget(uri)
             self._send(Publication(uri, []))
+        now = {uri: Publication(uri, self.patience.to_show(uri, own), versions.get(uri)) for uri, own in true.items()}
+        self._withheld.discard(path)
+        if any(now[uri].diagnostics != own for uri, own in true.items()):
+            self._withheld.add(path)
         for uri, publication in now.items():
             if publication != before.get(uri):
                 self._send(publication)

@@ -16,8 +16,8 @@ from leaflint.interpreter.state.faults import INTERNAL_ERROR, record_fault
 from leaflint.lsp.board import Board
 from leaflint.lsp.diagnostics import Problem
 from leaflint.lsp.documents import Document
-from leaflint.lsp.glances import Shown
 from leaflint.lsp.observed import Observations
+from leaflint.lsp.quick_answers import Answer
 from leaflint.lsp.scripts import Scripts
 from leaflint.lsp.status import Status
 from leaflint.lsp.worker import IsCancelled, Urgency, Worker
@@ -147,8 +147,8 @@ class Checker:
 
     def _next_urgent(self) -> Awaitable[object] | None:
         edited, self._just_edited = self._just_edited, None
-        if edited and (shown := self._board.shown(edited)) and (awaited := self._board.awaited_by(edited)):
-            return self._glance(edited, shown, awaited)
+        if edited and (last := self._board.last_answer(edited)) and (awaited := self._board.awaited_by(edited)):
+            return self._answer_quickly(edited, last, awaited)
         for path in reversed(self._board.open):
             if awaited := self._board.awaited_by(path):
                 return self._check(awaited[0])
@@ -183,14 +183,14 @@ class Checker:
                 logger.info(skipped)
         self._board.record(entry, run)
 
-    async def _glance(self, path: Path, shown: Shown, awaited: list[Path]) -> None:
-        def job(cancelled: IsCancelled) -> Shown | None:
+    async def _answer_quickly(self, path: Path, last: Answer, awaited: list[Path]) -> None:
+        def job(cancelled: IsCancelled) -> Answer | None:
             with _faults_logged(path):
-                return self._workspace.glance(path, shown, awaited, cancelled)
+                return self._workspace.quick_answer(path, last, awaited, cancelled)
             return None
 
         if answer := await self._worker.run(job):
-            self._board.record_glance(path, answer)
+            self._board.record_quick_answer(path, answer)
 
     async def _prepare(self, path: Path, callers: tuple[Path, ...]) -> None:
         """Works out some of what hovers will ask for. An edit ends it for good: who types does not hover."""

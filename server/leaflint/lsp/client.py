@@ -21,6 +21,7 @@ class Client:
     needs_commands: bool
     """It knows no code actions that carry their own edit, but applies an edit when asked to."""
     versioned_edits: bool
+    creates_files: bool
     answers_configuration: bool
     registers_configuration: bool
     watches_files: bool
@@ -44,6 +45,7 @@ class Client:
             needs_commands=bool(has("workspace.apply_edit"))
             and not has("text_document.code_action.code_action_literal_support"),
             versioned_edits=bool(has("workspace.workspace_edit.document_changes")),
+            creates_files="create" in (has("workspace.workspace_edit.resource_operations") or ()),
             answers_configuration=bool(has("workspace.configuration")),
             registers_configuration=bool(has("workspace.did_change_configuration.dynamic_registration")),
             watches_files=bool(has("workspace.did_change_watched_files.dynamic_registration")),

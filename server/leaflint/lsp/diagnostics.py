@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from attrs import evolve
 from lsprotocol import types
 
 from leaflint.lsp.client import Client
+from leaflint.lsp.observed import OBSERVED
 from leaflint.lsp.places import Places
 from leaflint.rules.catalog import all_pages
 from leaflint.rules.finding import Finding, Severity
@@ -49,12 +51,36 @@ class Problem:
 
 
 def problem_of(finding: Finding, entry: Path, places: Places, client: Client, *, is_observed: bool = False) -> Problem:
-    message = f"observed in a run: {finding.message}" if is_observed else finding.message
-    diagnostic = _diagnostic(finding, finding.span, message, finding.related, places, client)
+    diagnostic = _diagnostic(finding, finding.span, finding.message, finding.related, places, client)
     diagnostic.source = OBSERVED_SOURCE if is_observed else SOURCE
     steps = tuple(places.location(label.span) for label in finding.related)
     echo = _echo(finding, places, client)
     return Problem(finding, entry, places.location(finding.span).uri, diagnostic, steps, echo, is_observed)
+
+
+def told_once(problems: list[Problem]) -> list[Problem]:
+    """A fault that was both read and observed keeps the telling that has fixes, and says that a run saw it."""
+    read = [problem for problem in problems if not problem.is_observed]
+    only_observed = []
+    for observed in (problem for problem in problems if problem.is_observed):
+        index = next((at for at, own in enumerate(read) if _is_one_fault(own.finding, observed.finding)), None)
+        if index is None:
+            only_observed.append(observed)
+        elif observed.finding.message.startswith(OBSERVED) and read[index].diagnostic.source == SOURCE:
+            own = read[index].diagnostic
+            severity = min(filter(None, (own.severity, observed.diagnostic.severity)))
+            confirmed = evolve(own, message=OBSERVED + own.message, source=OBSERVED_SOURCE, severity=severity)
+            read[index] = replace(read[index], diagnostic=confirmed)
+    return [*read, *only_observed]
+
+
+def _is_one_fault(one: Finding, other: Finding) -> bool:
+    return one.code == other.code and (_tells_of(one, other.span) or _tells_of(other, one.span))
+
+
+def _tells_of(finding: Finding, place: Span) -> bool:
+    spans = (finding.span, *(label.span for label in finding.related))
+    return any(span.path == place.path and span.line <= place.line <= span.end_line for span in spans)
 
 
 def _echo(finding: Finding, places: Places, client: Client) -> tuple[str, types.Diagnostic] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +24,23 @@ class Document:
     texts: tuple[Text, ...]
     cell_numbers: tuple[int, ...] | None = None
 
+    def is_saved(self) -> bool:
+        """Whether it is a file, not a notebook, with the same text on disk."""
+        try:
+            return self.cell_numbers is None and self.path.read_text("utf-8-sig").split("\n") == self.texts[0].lines
+        except (OSError, ValueError):
+            return False
+
 
 def path_of(uri: str) -> Path | None:
     """The path of a `file:` URI."""
     name = to_fs_path(uri)
     return absolute(Path(name)) if name else None
+
+
+def real_path(path: Path) -> Path:
+    """The one name of a file that links give several."""
+    return Path(os.path.realpath(path))
 
 
 def same_uri(one: str, other: str) -> bool:

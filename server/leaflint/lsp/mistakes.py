@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,6 @@ from leaflint.lsp.log import message_of
 from leaflint.project.settings import SettingsError, read_settings
 
 MISTAKES = "leaflint/mistakes"
-_TOML_PLACE = re.compile(r"\(at line (\d+), column \d+\)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +77,7 @@ def _mistake_in(path: Path) -> Mistake | None:
         if os.path.isfile(path):
             read_settings(path)
     except SettingsError as error:
-        place = _TOML_PLACE.search(str(error))
-        line = int(place[1]) - 1 if place else 0
-        whole_line = types.Range(types.Position(line, 0), types.Position(line + 1, 0))
+        whole_line = types.Range(types.Position(error.line - 1, 0), types.Position(error.line, 0))
         message = f"{error} (the default settings apply until this is mended)"
         return Mistake(message, types.Location(path.as_uri(), whole_line))
     return None

@@ -64,6 +64,15 @@ class Places:
             ]
         )
 
+    def new_file(self, path: Path, text: str) -> types.WorkspaceEdit | None:
+        """None if the editor cannot make a file."""
+        if not self._client.creates_files:
+            return None
+        start, uri = types.Position(0, 0), path.as_uri()
+        filling = [types.TextEdit(types.Range(start, start), text)]
+        written = types.TextDocumentEdit(types.OptionalVersionedTextDocumentIdentifier(uri, None), filling)
+        return types.WorkspaceEdit(document_changes=[types.CreateFile(uri), written])
+
     def name(self, span: Span, seen_from: Path) -> str:
         """A place in words, for a reader who is in the file `seen_from`."""
         if notebook := self._load(span.path).notebook:

@@ -1,4 +1,4 @@
-"""Notices changes on disk for an editor that does not report them."""
+"""Notices the changes on disk that the editor does not report."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
+from leaflint.lsp.documents import real_path
 from leaflint.lsp.worker import IsCancelled, Worker
 from leaflint.project.discovery import find_files
 from leaflint.project.settings import FILE_NAME, Settings
@@ -20,14 +21,21 @@ _SHARE_OF_TIME = 0.02
 _MOST_FILES = 10_000
 
 
-async def poll_files(files_read: Callable[[], set[Path]], on_change: Callable[[list[Path]], None]) -> None:
-    """Watches the files that were read, their settings, and their folders, where files come and go."""
+async def poll_files(
+    files_read: Callable[[], set[Path]],
+    on_change: Callable[[list[Path]], None],
+    watched: Callable[[], Iterable[Path]] = tuple,
+) -> None:
+    """Watches the files that were read, their settings, and their folders, where files come and go.
+
+    The editor sees to the `watched` folders, but not to what links lead to from there.
+    """
     before: dict[Path, float | None] = {}
     while True:
         # A file system's clock may lag behind ours.
         since = time.time() - _INTERVAL
         await asyncio.sleep(_INTERVAL)
-        now = await asyncio.to_thread(_modified, _watched_for(files_read()))
+        now = await asyncio.to_thread(_survey, files_read(), tuple(watched()))
         changed = [
             path
             for path, moment in now.items()
@@ -60,9 +68,17 @@ async def poll_folders(roots: Callable[[], Iterable[Path]], on_change: Callable[
         await asyncio.sleep(max(_INTERVAL, (time.monotonic() - started) / _SHARE_OF_TIME))
 
 
-def _watched_for(files: set[Path]) -> set[Path]:
+def _survey(files: set[Path], watched: tuple[Path, ...]) -> dict[Path, float | None]:
     folders = {path.parent for path in files}
-    return files | folders | {above / FILE_NAME for folder in folders for above in (folder, *folder.parents)}
+    settings = {above / FILE_NAME for folder in folders for above in (folder, *folder.parents)}
+    return _modified(path for path in files | folders | settings if not _lies_in(watched, path))
+
+
+@lru_cache(maxsize=_MOST_FILES)
+def _lies_in(roots: tuple[Path, ...], path: Path) -> bool:
+    """Really, and not by way of a link."""
+    above = (root for root in roots if path.is_relative_to(root))
+    return any(real_path(path) == real_path(root) / path.relative_to(root) for root in above)
 
 
 def _modified(paths: Iterable[Path]) -> dict[Path, float | None]:

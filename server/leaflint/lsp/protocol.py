@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from enum import Enum
 from typing import Any
 
 import attrs
+from cattrs import Converter
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcInvalidRequest
-from pygls.protocol import LanguageServerProtocol
+from pygls.protocol import LanguageServerProtocol, default_converter
 from pygls.protocol.json_rpc import RPCMessage, RPCRequest
 
 GRAPH = "leaflint/graph"
@@ -19,6 +22,21 @@ class _GraphRequest:
     params: types.TextDocumentPositionParams
     method: str
     jsonrpc: str
+
+
+def lenient_converter() -> Converter:
+    """LSP lets an editor send a value that an enumeration does not have yet. Such a value is kept as it is."""
+
+    def member(value: object, kind: type[Enum]) -> object:
+        with suppress(ValueError):
+            return kind(value)
+        return value
+
+    converter: Converter = default_converter()  # type: ignore[no-untyped-call]
+    for kind in vars(types).values():
+        if isinstance(kind, type) and issubclass(kind, Enum):
+            converter.register_structure_hook(kind, member)
+    return converter
 
 
 class Protocol(LanguageServerProtocol):

@@ -14,7 +14,7 @@ from leaflint.cli.version import version
 from leaflint.lsp.actions import APPLY_EDIT, FIX_ALL, QUICK_FIX
 from leaflint.lsp.lenses import EXPLAIN
 from leaflint.lsp.log import message_of
-from leaflint.lsp.protocol import GRAPH, Protocol
+from leaflint.lsp.protocol import GRAPH, Protocol, lenient_converter
 from leaflint.lsp.questions import Questions
 from leaflint.lsp.session import Session
 
@@ -27,9 +27,11 @@ _NOTIFICATIONS: dict[str, Callable[[Session, Any], None]] = {
     types.SHUTDOWN: Session.shutdown,
     types.TEXT_DOCUMENT_DID_OPEN: Session.open_file,
     types.TEXT_DOCUMENT_DID_CHANGE: Session.change_file,
+    types.TEXT_DOCUMENT_DID_SAVE: Session.save,
     types.TEXT_DOCUMENT_DID_CLOSE: Session.close_file,
     types.NOTEBOOK_DOCUMENT_DID_OPEN: Session.open_notebook,
     types.NOTEBOOK_DOCUMENT_DID_CHANGE: Session.change_notebook,
+    types.NOTEBOOK_DOCUMENT_DID_SAVE: Session.save,
     types.NOTEBOOK_DOCUMENT_DID_CLOSE: Session.close_notebook,
     types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: Session.change_folders,
     types.WORKSPACE_DID_CHANGE_CONFIGURATION: Session.change_settings,
@@ -45,12 +47,18 @@ _REQUESTS: dict[str, Callable[[Questions, Any], Awaitable[Any]]] = {
 _OPTIONS = {types.TEXT_DOCUMENT_CODE_ACTION: types.CodeActionOptions([QUICK_FIX, FIX_ALL])}
 # Markdown cells are synced only so that a cell's number is the one that people see.
 _CELLS = [types.NotebookCellLanguage("python"), types.NotebookCellLanguage("markdown")]
-_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook("*", _CELLS)])
+_NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook("*", _CELLS)], save=True)
 
 
 class Server(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("leaflint", version(), notebook_document_sync=_NOTEBOOKS, protocol_cls=Protocol)
+        super().__init__(
+            "leaflint",
+            version(),
+            notebook_document_sync=_NOTEBOOKS,
+            protocol_cls=Protocol,
+            converter_factory=lenient_converter,
+        )
         self._session: Session | None = None
         self.feature(types.INITIALIZE)(lambda params: self._initialize(params))
         for method, question in _REQUESTS.items():

@@ -19,10 +19,11 @@ from leaflint.lsp.checker import Checker
 from leaflint.lsp.client import Client
 from leaflint.lsp.configuration import Configuration
 from leaflint.lsp.documents import Document, Documents, path_of
-from leaflint.lsp.log import EditorLog
+from leaflint.lsp.log import EditorLog, message_of
 from leaflint.lsp.mistakes import Mistakes
 from leaflint.lsp.observed import Observations, ReportError
 from leaflint.lsp.options import Options
+from leaflint.lsp.patience import Pause
 from leaflint.lsp.polling import poll_files, poll_folders
 from leaflint.lsp.questions import Questions
 from leaflint.lsp.status import STATUS, Status
@@ -78,6 +79,9 @@ class Session:
     def close_file(self, params: types.DidCloseTextDocumentParams) -> None:
         self._close(params.text_document.uri)
 
+    def save(self, _: object) -> None:
+        self._board.patience.paused(Pause.LONG)
+
     def open_notebook(self, params: types.DidOpenNotebookDocumentParams) -> None:
         self._put(self._documents.open_notebook(params))
 
@@ -113,14 +117,26 @@ class Session:
         await self._checker.observe(observations)
         if observations is None:
             return {"shown": 0, "outdated": 0}
+        if observations.summary.get("verdict") == "inconclusive":
+            saw = "saw no training step" if observations.summary.get("steps") == 0 else "is inconclusive"
+            self._tell(types.MessageType.Warning, f"the audit {saw}: {observations.summary.get('reason')}")
         return {"shown": len(observations.findings), "outdated": observations.listed - len(observations.findings)}
+
+    def _tell(self, kind: types.MessageType, text: str) -> None:
+        self._server.window_show_message(message_of(kind, text))
 
     def _path_named(self, name: str) -> Path:
         return (name.startswith("file:") and path_of(name)) or absolute(self._configuration.home() / name)
 
     def _put(self, document: Document | None) -> None:
-        if document:
-            self._checker.put(document)
+        if document is None:
+            return
+        before = self._board.open.get(document.path)
+        self._checker.put(document)
+        if before:
+            # A text that the editor has read again from disk, as after a checkout, was not typed.
+            pause = 0 if document.is_saved() else self._configuration.options_for(document.path).typing_pause
+            self._board.patience.edited(before, document, pause)
 
     def _close(self, uri: str) -> None:
         if document := self._documents.close(uri):
@@ -131,7 +147,9 @@ class Session:
         self._checker.disk_changed(paths, came_or_went=came_or_went)
 
     async def _watch_files(self) -> None:
-        if not (self.client.watches_files and await watching.watch_files(self._server)):
+        if self.client.watches_files and await watching.watch_files(self._server):
+            await poll_files(self._board.files_read, self._disk_changed, watched=lambda: self._configuration.folders)
+        else:
             self._start(poll_folders(lambda: self._configuration.folders, self._disk_changed))
             await poll_files(self._board.files_read, self._disk_changed)
 

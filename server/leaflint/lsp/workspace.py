@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,9 +17,9 @@ from leaflint.lsp.client import Client
 from leaflint.lsp.diagnostics import Problem, problem_of
 from leaflint.lsp.documents import Document
 from leaflint.lsp.folder import Folder
-from leaflint.lsp.glances import Shown, quick_answer
-from leaflint.lsp.observed import Observations
+from leaflint.lsp.observed import OUTDATED, Observations
 from leaflint.lsp.places import Places
+from leaflint.lsp.quick_answers import Answer, quick_answer
 from leaflint.lsp.status import CHECKED, EXCLUDED, Status, status_of
 from leaflint.lsp.worker import IsCancelled
 from leaflint.rules.finding import Finding, Fix
@@ -31,7 +32,7 @@ REPORT = Path("<report>")
 _MOST_PARSED_DOCUMENTS = 8
 _CALLERS_FOR_SITES = 3
 # Below so many statements, the whole answer comes about as soon as a quick one would.
-_STEPS_WORTH_A_GLANCE = 500
+_STEPS_WORTH_A_QUICK_ANSWER = 500
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Run:
     """What running one file's entry points showed."""
 
     files: frozenset[Path]
+    """Those that it read, each also by its real path."""
     problems: tuple[Problem, ...] = ()
     skipped: tuple[str, ...] = ()
     status: Status = CHECKED
@@ -61,6 +63,7 @@ class Workspace:
         self._facts: dict[tuple[Path, tuple[Path, ...]], FileFacts] = {}
         self._sites: dict[Path, list[TrainingSite]] = {}
         self._observations: Observations | None = None
+        self._searched_for_imports: set[Path] = set()
         self._fixes: dict[tuple[Path, Finding], tuple[Fix, ...]] = {}
 
     def configure(self, pythons: Mapping[Path, Path | None], default_python: Path | None) -> None:
@@ -93,6 +96,7 @@ class Workspace:
 
     def observe(self, observations: Observations | None) -> None:
         self._observations = observations
+        self._searched_for_imports.clear()
         self._runs.pop(REPORT, None)
 
     def forget_results(self) -> None:
@@ -109,15 +113,15 @@ class Workspace:
 
     def check(self, path: Path, cancelled: IsCancelled) -> Run:
         if path not in self._runs:
-            self._runs[path] = self._observed() if path == REPORT else self._run(path, cancelled)
+            self._runs[path] = self._observed(cancelled) if path == REPORT else self._run(path, cancelled)
         return self._runs[path]
 
-    def glance(self, path: Path, shown: Shown, awaited: list[Path], cancelled: IsCancelled) -> Shown | None:
+    def quick_answer(self, path: Path, last: Answer, awaited: list[Path], cancelled: IsCancelled) -> Answer | None:
         """The quick answer to an edit, if the entries that the whole one waits for are slow."""
         folder = self._folder(path)
-        if sum(self.analysis(entry).cost(entry) for entry in awaited if entry != REPORT) < _STEPS_WORTH_A_GLANCE:
+        if sum(self.analysis(entry).cost(entry) for entry in awaited if entry != REPORT) < _STEPS_WORTH_A_QUICK_ANSWER:
             return None
-        return quick_answer(shown, self._documents[path], folder.analysis, self.places(path), self.client, cancelled)
+        return quick_answer(last, self._documents[path], folder.analysis, self.places(path), self.client, cancelled)
 
     def facts(self, path: Path, callers: tuple[Path, ...]) -> FileFacts:
         if (path, callers) not in self._facts:
@@ -149,12 +153,13 @@ class Workspace:
     def fixes(self, problem: Problem, cancelled: IsCancelled) -> tuple[Fix, ...]:
         """The verified ones that the editor can apply, the preferred first."""
         entry, finding = key = problem.entry, problem.finding
+        if problem.is_observed:
+            return ()
         if key not in self._fixes:
             places, analysis = self.places(entry), self.analysis(entry)
-            if not problem.is_observed:
-                # Diagnostics come without fixes, so that they are sooner there, and can be moved.
-                with_fixes = analysis.check(entry, cancelled=cancelled).findings
-                finding = next((each for each in with_fixes if replace(each, fixes=()) == finding), finding)
+            # Diagnostics come without fixes, so that they are sooner there, and can be moved.
+            with_fixes = analysis.check(entry, cancelled=cancelled).findings
+            finding = next((each for each in with_fixes if replace(each, fixes=()) == finding), finding)
             verified = analysis.verified_fixes(finding, entry, cancelled=cancelled)
             self._fixes[key] = tuple(
                 fix for fix in verified if all(places.has_positions(edit.span.path) for edit in fix.edits)
@@ -171,17 +176,25 @@ class Workspace:
             logger.warning(folder.types.problems.pop(0))
         places = self.places(path)
         problems = tuple(problem_of(finding, path, places, self.client) for finding in report.findings)
-        return Run(frozenset(report.files), problems, tuple(report.skipped), status_of(folder.load(path), report))
+        files = frozenset({*report.files, *map(folder.real_path, report.files)})
+        return Run(files, problems, tuple(report.skipped), status_of(folder.load(path), report))
 
-    def _observed(self) -> Run:
-        if self._observations is None:
+    def _observed(self, cancelled: IsCancelled) -> Run:
+        observations = self._observations
+        if observations is None:
             return Run(frozenset())
-        self._observations.follow(lambda path: self._folder(path).load(path))
-        problems = tuple(
-            problem_of(finding, finding.span.path, self.places(finding.span.path), self.client, is_observed=True)
-            for finding in self._observations.findings
-        )
-        return Run(self._observations.files, problems)
+        for path in {finding.span.path for finding in observations.findings} - self._searched_for_imports:
+            with suppress(SourceError):
+                observations.depend_on(self.check(path, cancelled).files)
+            self._searched_for_imports.add(path)
+        problems = []
+        for finding in observations.as_of_now(lambda path: self._folder(path).load(path)):
+            path = finding.span.path
+            for each in self.analysis(path).as_configured([finding], path):
+                # What is out of date stays a hint, whatever the settings make of its rule.
+                shown = finding if finding.message.startswith(OUTDATED) else each
+                problems.append(problem_of(shown, path, self.places(path), self.client, is_observed=True))
+        return Run(observations.files, tuple(problems))
 
     def _drop_old_trees(self, in_use: Collection[Path]) -> None:
         idle = [path for path in self._parsed if path not in in_use and path in self._documents]

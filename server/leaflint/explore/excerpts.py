@@ -26,17 +26,17 @@ _MOST_POLLS: Final = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Glance:
+class Excerpt:
     findings: list[Finding]
     lines: range
     """Those that were judged."""
 
 
-def glance_at(file: SourceFile, line: int, project: Project, cancelled: Callable[[], bool]) -> Glance:
+def check_excerpt(file: SourceFile, line: int, project: Project, cancelled: Callable[[], bool]) -> Excerpt:
     found: dict[object, Finding] = {}
     entry, polls = entry_around(file, line), count()
     if entry is None or entry.function is None:
-        return Glance(syntax_hints(file), range(line, line + 1))
+        return Excerpt(syntax_hints(file), range(line, line + 1))
     explorer = Explorer(file, project, lambda: cancelled() or next(polls) > _MOST_POLLS)
     if entry.is_excerpt:
         explorer.steps_per_unit = _STEPS_IN_CALLS
@@ -47,4 +47,4 @@ def glance_at(file: SourceFile, line: int, project: Project, cancelled: Callable
                 grounds = None if diagnosis.identity in found else examiner.grounds_of(run, diagnosis)
                 if grounds is not None and (finding := finding_of(diagnosis, grounds, ())) is not None:
                     found[diagnosis.identity] = finding
-    return Glance([*found.values(), *syntax_hints(file)], lines_of(entry.function))
+    return Excerpt([*found.values(), *syntax_hints(file)], lines_of(entry.function))
