@@ -27,6 +27,12 @@ STEP = """
             optimizer.step()
             optimizer.zero_grad()
 """
+SUMMED = """
+        def accumulate(size):
+            for part, goal in zip(x.split(size), y.split(size)):
+                F.mse_loss(model(part), goal).backward()  # blamed
+        for _ in range(5):
+            accumulate(4)""" + STEP  # fmt: skip
 
 PROGRAMS = {
     "loss-term: twice, in a helper and in the step": START + """
@@ -191,12 +197,9 @@ PROGRAMS = {
             judges.step()
             makers.step()
     """,
-    "accumulation-scale: 2 micro-batches are summed": LOOP + """
-            for part, goal in zip(x.split(4), y.split(4)):
-                F.mse_loss(model(part), goal).backward()  # blamed""" + STEP,
-    "hint accumulation-scale: are summed, for Adam": LOOP.replace("SGD", "Adam") + """
-            for part, goal in zip(x.split(4), y.split(4)):
-                F.mse_loss(model(part), goal).backward()  # blamed""" + STEP,
+    "accumulation-scale: 2 micro-batches are summed": START + SUMMED,
+    "hint accumulation-scale: are summed, for Adam": START.replace("SGD", "Adam") + SUMMED,
+    "hint accumulation-scale: are summed, always as many": START + SUMMED.replace("split(size)", "split(4)"),
     "accumulation-scale: divided twice": LOOP + """
             for part, goal in zip(x.split(4), y.split(4)):
                 loss = F.mse_loss(model(part), goal) / 2  # blamed

@@ -20,6 +20,7 @@ from ..record.nodes import Walk, walk
 from ..record.recorder import tensors_in
 from ..sites import Site
 from .checks import (
+    copies,
     evaluation,
     finite,
     idle,
@@ -86,6 +87,7 @@ class Session:
                 finite.Finite,
                 *loss.CHECKS,
                 *rates.CHECKS,
+                *copies.CHECKS,
                 orphans.Orphans,
                 starved.Starved,
                 idle.Idle,

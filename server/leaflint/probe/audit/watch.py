@@ -18,6 +18,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from .. import ending, ledger, stopping
 from ..guard import harmless
+from ..imports import after_import
 from ..output import output
 from ..record import hooks, mode, modules
 from ..record.journal import journal
@@ -148,6 +149,29 @@ def _watch_torch() -> None:
         if isinstance(kind, type) and kind.__module__ == lr_scheduler.__name__ and "step" in vars(kind):
             watch(kind, "step", after=_of_scheduler("scheduler_stepped"))
     watch(torch.distributions.Distribution, "sample", after=_while_watching(_announcing("sampled")))
+    _watch_states()
+
+
+def _watch_states() -> None:
+    def told(event: str) -> Note:
+        return _to_session(_announcing(event))
+
+    def taken(call: Call) -> None:
+        if len(call.args) == 1 and "destination" not in call.kwargs:  # Each submodule is asked for its part.
+            told("state_taken")(call)
+
+    def of_optimizer(event: str) -> Note:
+        return _to_session(lambda session, call: session.announce(event, call, session.optimizer_of(call.args[0])))
+
+    def watch_adapters(tuners: Any) -> None:
+        watch(tuners.BaseTuner, "inject_adapter", before=told("before_adapter"), after=told("after_adapter"))
+
+    watch(torch.nn.Module, "state_dict", after=taken)
+    watch(torch.nn.Module, "load_state_dict", before=told("before_load"), after=told("after_load"))
+    watch(torch, "save", before=told("before_save"))
+    watch(torch.optim.Optimizer, "state_dict", after=of_optimizer("optimizer_saved"))
+    watch(torch.optim.Optimizer, "load_state_dict", after=of_optimizer("optimizer_loaded"))
+    after_import("peft.tuners.tuners_utils", watch_adapters)
 
 
 def _announcing(event: str) -> Callable[[Session, Call], None]:

@@ -260,9 +260,12 @@ def tests_around(place: Place) -> list[ast.expr]:
     return [node.test for node in around if isinstance(node, ast.If)]
 
 
+def called(node: ast.AST) -> str:
+    """The last name of what a call calls."""
+    return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
+
+
 def calls_of(names: set[str], within: ast.AST, path: str) -> list[Place]:
     """The calls of any function or method with one of these names."""
     calls = (node for node in ast.walk(within) if isinstance(node, ast.Call))
-    return sorted(
-        Place(path, call.lineno) for call in calls if getattr(call.func, "attr", getattr(call.func, "id", "")) in names
-    )
+    return sorted(Place(path, call.lineno) for call in calls if called(call) in names)

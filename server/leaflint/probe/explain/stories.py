@@ -24,6 +24,7 @@ from .families import (
     no_parameters,
     nonscalar_backward,
     numpy_grad,
+    renamed_weights,
     second_backward,
     unused_input,
     view_misuse,
@@ -55,13 +56,16 @@ _TELLERS: dict[str, Callable[[Failure], Story]] = {
 
 
 def explain_error(error: BaseException, traceback: TracebackType | None) -> str | None:
-    if not isinstance(error, (RuntimeError, AssertionError, TypeError, AttributeError, ValueError, UserWarning)):
+    kinds = (RuntimeError, AssertionError, TypeError, AttributeError, ValueError, KeyError, UserWarning)
+    if not isinstance(error, kinds):
         return None
     failure = Failure.of_error(error, traceback)
     if rule_for(failure.message) is not None:
         return explain(failure)
     with torch._C.DisableTorchFunction():
-        if "NoneType" in failure.message:
+        if isinstance(error, KeyError) or "loading state_dict" in failure.message:
+            story = renamed_weights.tell(failure)
+        elif "NoneType" in failure.message:
             story = gradients.tell_none(failure)
         else:
             story = custom_function.tell_fault_inside(failure)

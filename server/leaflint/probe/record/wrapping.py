@@ -19,6 +19,7 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     caller: FrameType
+    result: Any = None
 
     def argument(self, position: int, name: str, default: Any = None) -> Any:
         return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
@@ -41,7 +42,7 @@ def watch(owner: Any, name: str, *, before: Note | None = None, after: Note | No
         result = pass_on(original, args, kwargs)
         if after is not None:
             with harmless, DisableTorchFunction():
-                after(Call(args, kwargs, _getframe(1)))
+                after(Call(args, kwargs, _getframe(1), result))
         return result
 
     setattr(owner, name, wrapper)

@@ -79,6 +79,30 @@ class Check:
     def sampled(self, call: Call) -> None:
         """After the `sample()` that most distributions inherit, which is their `rsample()` with grad off."""
 
+    def state_taken(self, call: Call) -> None:
+        """After a module's `state_dict()`."""
+
+    def before_load(self, call: Call) -> None:
+        """Of a state into a module."""
+
+    def after_load(self, call: Call) -> None:
+        pass
+
+    def before_save(self, call: Call) -> None:
+        """By `torch.save`."""
+
+    def optimizer_saved(self, call: Call, optimizer: OptimizerNote) -> None:
+        """After its `state_dict()`."""
+
+    def optimizer_loaded(self, call: Call, optimizer: OptimizerNote) -> None:
+        pass
+
+    def before_adapter(self, call: Call) -> None:
+        """peft is about to put an adapter into a model."""
+
+    def after_adapter(self, call: Call) -> None:
+        pass
+
     def next_round(self) -> None:
         """A training step is over, with all its optimizers."""
 

@@ -1,1 +1,10 @@
 """Checks of what is copied from a model: kept states, averages of weights, checkpoints and adapters."""
+
+from .adapters import Adapters
+from .attributes import UnsavedAttributes
+from .averages import Averages
+from .kept_states import KeptStates
+from .resuming import Resuming
+from .unmatched import UnmatchedNames
+
+CHECKS = (KeptStates, Averages, Resuming, UnsavedAttributes, UnmatchedNames, Adapters)

@@ -16,7 +16,7 @@ from ....explain.story import Story, Weight
 from ....record.journal import Operation, Use, journal
 from ....record.nodes import Walk
 from ....record.recorder import PRODUCTS, QUOTIENTS
-from ....sites import Site, places_of
+from ....sites import Place, Site, places_of
 from ... import values
 from ...findings import When, hint, story
 from ...parameters import OptimizerNote, Pass
@@ -55,7 +55,7 @@ class Accumulation(Check):
         """When each optimizer last stepped."""
         self._passes_in_round = 0
         self._may_accumulate = True
-        self._counts: Counter[tuple[str, Site]] = Counter()
+        self._tally: Counter[tuple[str, Site]] = Counter()
         self._is_unseen = False
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
@@ -89,18 +89,19 @@ class Accumulation(Check):
         # Different losses that reach the same parameters are meant to add up.
         if len(batches) < 2 or not batches[0] or len({tuple(share.site for share in one) for one in batches}) > 1:
             return
-        self._counts["steps", last.site] += 1
+        self._tally["steps", last.site] += 1
         count, shares = len(batches), [share for batch in batches for share in batch]
+        is_summed = not last.is_read and any(all(map(_is_undivided, column)) for column in zip(*batches))
         if all(share.factors.count(1 / count) > 1 for share in shares):
             self.findings.suspect(("divided twice", last.site), partial(_divided_twice, last, count), When.SOON)
-        elif not last.is_read and any(all(map(_is_undivided, column)) for column in zip(*batches)):
+        elif is_summed and self._tally["steps", last.site] == 1 and _counts(last, step.site):
             self.findings.suspect(("summed", last.site), partial(_summed, last, step, count), When.SOON)
         averaged = [column for column in zip(*batches) if column[0].averaged_at is not None]
         if averaged and all(map(_is_uneven, averaged)):
-            self._counts["uneven", last.site] += 1
+            self._tally["uneven", last.site] += 1
             suspicion = self.findings.suspect(("uneven", last.site), partial(_uneven, last, averaged[0]), When.AUDITED)
             # The last batch of an epoch is as a rule short, and that does little harm.
-            suspicion.holds = lambda: 2 * self._counts["uneven", last.site] > self._counts["steps", last.site]
+            suspicion.holds = lambda: 2 * self._tally["uneven", last.site] > self._tally["steps", last.site]
 
     def not_checked(self) -> list[NotChecked]:
         reason = "the terms of an accumulated loss could not be read"
@@ -167,15 +168,32 @@ def _is_uneven(column: tuple[Share, ...]) -> bool:
     return is_counted and len({share.factor for share in column}) == 1 and max(sizes) >= _UNEVEN * min(sizes)
 
 
-def _is_one_batch(done: Pass, step: Site) -> bool:
-    """Whether the passes are parts of one batch. Those of a loop over tasks or views are meant to add up."""
-    tests = (node for place in places_of(step) for test in source.tests_around(place) for node in ast.walk(test))
-    if any(isinstance(node, (ast.Mod, ast.Compare)) for node in tests):
-        return True
-    inner = [place for place in places_of(done.site) if source.loops_around(place)][:1]
-    loops = [loop for place in inner for loop in source.loops_around(place)[:1] if isinstance(loop, ast.For)]
-    calls = (node.func for loop in loops for node in ast.walk(loop.iter) if isinstance(node, ast.Call))
-    return any(getattr(call, "attr", getattr(call, "id", "")) in ("range", "split", "chunk") for call in calls)
+def _counts(done: Pass, step: Site) -> list[tuple[ast.expr, Place]]:
+    """What sets the number of micro-batches in the source. A loop over tasks or views has no such count."""
+    found = []
+    for place in places_of(step):
+        nodes = [node for test in source.tests_around(place) for node in ast.walk(test)]
+        periods = [node.right for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)]
+        limits = [node.comparators[0] for node in nodes if isinstance(node, ast.Compare)]
+        found += [(count, place) for count in periods or limits]
+    for place in [] if found else [place for place in places_of(done.site) if source.loops_around(place)][:1]:
+        loop = source.loops_around(place)[0]
+        calls = (node for node in ast.walk(getattr(loop, "iter", loop)) if isinstance(node, ast.Call) and node.args)
+        found += [(call.args[-1], place) for call in calls if source.called(call) in ("range", "split", "chunk")]
+    return found
+
+
+def _is_a_setting(count: ast.expr, place: Place) -> bool:
+    """The learning rate may have been chosen for a count that is fixed."""
+    for node in ast.walk(count):
+        binding = source.last_binding(node.id, place) if isinstance(node, ast.Name) else None
+        if binding is not None and _is_a_setting(
+            getattr(source.statement_at(binding), "value", ast.Constant(0)), binding
+        ):
+            return True
+        if isinstance(node, (ast.Attribute, ast.Subscript)) or source.is_argument(getattr(node, "id", ""), place):
+            return True
+    return False
 
 
 def _summed(done: Pass, step: Step, count: int) -> Story:
@@ -186,7 +204,7 @@ def _summed(done: Pass, step: Step, count: int) -> Story:
     made.advice = "Divide each loss by the number of micro-batches before its backward."
     # Adam and its kin move as far for any scale of the gradient.
     is_proportional = isinstance(step.torch_optimizer, (torch.optim.SGD, torch.optim.ASGD))
-    return made if is_proportional and _is_one_batch(done, step.site) else hint(made)
+    return made if is_proportional and any(_is_a_setting(*count) for count in _counts(done, step.site)) else hint(made)
 
 
 def _divided_twice(done: Pass, count: int) -> Story:

@@ -43,19 +43,17 @@ def planned_turns(made_at: Site) -> list[int]:
 
 
 def _may_leave(loop: ast.For) -> bool:
-    return any(isinstance(node, _LEAVING) or _called(node) in ("exit", "_exit", "quit") for node in ast.walk(loop))
-
-
-def _called(node: ast.AST) -> str:
-    return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
+    return any(
+        isinstance(node, _LEAVING) or source.called(node) in ("exit", "_exit", "quit") for node in ast.walk(loop)
+    )
 
 
 def _length(node: ast.expr, frame: FrameType) -> int | None:
     if isinstance(node, ast.Call) and node.args:
-        if _called(node) in _PASSING_ON:
+        if source.called(node) in _PASSING_ON:
             return _length(node.args[0], frame)
         bounds: list[Any] = [_number(argument, frame) for argument in node.args]
-        return len(range(*bounds)) if _called(node) in ("range", "trange") and None not in bounds else None
+        return len(range(*bounds)) if source.called(node) in ("range", "trange") and None not in bounds else None
     value = peek(node, frame)
     is_loader = type(value) is DataLoader and not isinstance(value.dataset, IterableDataset)
     try:
@@ -68,7 +66,7 @@ def _number(node: ast.expr, frame: FrameType) -> int | None:
     if isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
         left, right = _number(node.left, frame), _number(node.right, frame)
         return None if left is None or right is None else _ARITHMETIC[type(node.op)](left, right)
-    if isinstance(node, ast.Call) and _called(node) == "len" and node.args:
+    if isinstance(node, ast.Call) and source.called(node) == "len" and node.args:
         return _length(node.args[0], frame)
     value = node.value if isinstance(node, ast.Constant) else peek(node, frame)
     return value if type(value) is int else None
