@@ -175,7 +175,7 @@ class Averages(Check):
             if followed.copy.original not in working and followed.optimizer.steps >= _FEWEST_STEPS:
                 made = self._why_unchanged(followed, reached is When.FINISHED)
                 if made is not None:
-                    self.findings.suspect(("unchanged", followed.copy.site), made, When.STOPPED)
+                    self.findings.suspect(("unchanged", followed.copy.original), made, When.STOPPED)
 
     def _why_unchanged(self, followed: Followed, has_finished: bool) -> Story | None:
         """A frozen copy is as a rule meant, so the program has to show that this one is to be an average."""

@@ -70,8 +70,9 @@ def copies_of(original: Tensor, roster: Roster, holders: Iterable[tuple[Any, Sit
     models, trace = Models(), journal.trace(original)
     twins = {id(one): one for one in models.twins(original) if one is not original and not _is_trained(one, roster)}
     copies = [_of_module(twin, original, models) for twin in twins.values()]
-    for operation in list(journal.operations):
-        if operation.name == "clone" and operation.outputs and origin(operation.inputs[0], SCALED).trace is trace:
+    clones = [one for one in journal.operations if one.name == "clone" and one.outputs]
+    for operation in (one for one in clones if origin(one.inputs[0], SCALED).trace is trace):
+        if sum(one.site == operation.site for one in clones) > 1:  # A single tensor is no copy of the model.
             made = operation.outputs[0].trace
             # What is kept may be a detached alias of the clone.
             kept = (use.trace for one in journal.operations for use in one.outputs if origin(use).trace is made)
