@@ -180,3 +180,45 @@ def test_marimo_cells_run_after_those_that_they_use():
 def test_a_marimo_cell_that_defines_a_variable_again_is_skipped():
     again = f"{MARIMO}\n@app.cell\ndef _():\n    y = 1\n    return\n"
     assert [f.code for f in check_text(again)] == ["inplace-saved", "syntax-skipped"]
+
+
+@pytest.mark.parametrize(
+    ("built", "expected"),
+    [
+        ("MODELS.build(dict(type='Carries'))", FAULT),
+        ("MODELS.build(dict(type='zoo.Carries'))", FAULT),
+        ("MODELS.get('Carries')()", FAULT),
+        ("build_from_cfg({}, MODELS, default_args={'type': 'Carries'})", FAULT),
+        ("MODELS.build(dict(type='Plain'))", []),
+        ("MODELS.build(dict(type='Elsewhere'))", []),
+    ],
+)
+def test_a_registry_of_mmengine_builds_what_another_file_registers(built, expected, report):
+    files = {
+        "zoo.py": "from mmengine import Registry\nMODELS = Registry('model')\n",
+        "nets.py": "from zoo import MODELS\n" + NETS.replace("class ", "@MODELS.register_module()\nclass "),
+        "train.py": "import torch, nets\nfrom mmengine import build_from_cfg\nfrom zoo import MODELS\n"
+        f"def main():\n    model = {built}\n{LOOP}",
+    }
+    assert codes(report(files)) == expected
+
+
+def test_a_registry_of_an_installed_package_builds_the_scripts_own_class(report):
+    own = "from mmdet.registry import MODELS\n" + NETS.replace("class ", "@MODELS.register_module()\nclass ")
+    assert (
+        codes(report({"train.py": f"{own}def main():\n    model = MODELS.build({{'type': 'Carries'}})\n{LOOP}"}))
+        == FAULT
+    )
+
+
+@pytest.mark.parametrize(
+    "parsed", ["tyro.cli(Options)", "transformers.HfArgumentParser((Options,)).parse_args_into_dataclasses()[0]"]
+)
+@pytest.mark.parametrize(("default", "expected"), [("carries", FAULT), ("plain", [])])
+def test_a_field_of_a_parsed_dataclass_has_its_default(parsed, default, expected, report):
+    script = (
+        "import dataclasses, nets, torch, transformers, tyro\n"
+        f"@dataclasses.dataclass\nclass Options:\n    net: str = dataclasses.field(default='{default}')\n"
+        f"def main():\n    model = {{'carries': nets.Carries, 'plain': nets.Plain}}[{parsed}.net]()\n{LOOP}"
+    )
+    assert codes(report({"train.py": script})) == expected

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from functools import partial
 from typing import Final
 
@@ -27,19 +28,25 @@ def _container(name: str, w: World, call: Call) -> Value:
 
 def _conv_module(w: World, call: Call) -> Value:
     block = ready_made.build(w, _BLOCK, call.node)
-    if call.get(14, "order") is None and (activation := _activation(w, call)) is not None:
+    activation = _activation(w, call.get(10, "act_cfg", "ReLU"), call.get(11, "inplace", True), call.node)
+    if call.get(14, "order") is None and activation is not MISSING:
         block.attributes["activate"] = activation
     return block
 
 
-def _activation(w: World, call: Call) -> Value:
-    config = w.m.likely(call.get(10, "act_cfg", "ReLU"))
+def _activation(w: World, config: Value, in_place: Value, node: ast.AST) -> Value:
+    config = w.m.likely(config)
     settings = dict(config.entries.values()) if isinstance(config, Table) else {"type": config}
-    kind, in_place = w.m.likely(settings.get("type")), settings.get("inplace", call.get(11, "inplace", True))
+    kind, in_place = w.m.likely(settings.get("type")), settings.get("inplace", in_place)
     if not isinstance(kind, str) or kind not in (*_MAY_WORK_IN_PLACE, *_OTHER_ACTIVATIONS) or in_place is MISSING:
-        return None
+        return MISSING
     keywords: dict[str, Value] = {"inplace": in_place} if kind in _MAY_WORK_IN_PLACE else {}
-    return calls.invoke(w.m, Library(f"torch.nn.{kind}"), Call(call.node, [], keywords))
+    return calls.invoke(w.m, Library(f"torch.nn.{kind}"), Call(node, [], keywords))
+
+
+def _conv_layer(w: World, call: Call) -> Value:
+    is_plain = call.arguments and w.m.likely(call.arguments[0]) is None
+    return calls.invoke(w.m, Library("torch.nn.Conv2d"), call.skip(1)) if is_plain else MISSING
 
 
 def _forward(w: World, block: Instance, call: Call) -> Value:
@@ -58,6 +65,8 @@ DESCRIPTION: Final = Description(
             for name in ("ModuleList", "ModuleDict", "Sequential")
         },
         **dict.fromkeys(("mmcv.cnn.ConvModule", "mmcv.cnn.bricks.ConvModule"), _conv_module),
+        "mmcv.cnn.*build_activation_layer": lambda w, call: _activation(w, call.get(0, "cfg"), False, call.node),
+        "mmcv.cnn.*build_conv_layer": _conv_layer,
     },
     bases=(
         Base(" ".join(f"{package}.BaseModule" for package in _PACKAGES), is_module=True),

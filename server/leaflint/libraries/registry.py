@@ -19,6 +19,7 @@ _COVERED: Final = {
     "fsdp": "torch.distributed.",
     "hydra": "hydra. omegaconf.",
     "lightning": f"{_LIGHTNING} *LightningModule",
+    "mm_registries": "mm fvcore.",
     "mmcv": "mmcv. mmengine.",
     "peft": "peft.",
     "progress_bars": "tqdm. rich.",

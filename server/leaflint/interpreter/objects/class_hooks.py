@@ -9,7 +9,7 @@ from leaflint.interpreter.objects import attributes
 from leaflint.interpreter.state.errors import Raised
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.machine import Machine
-from leaflint.interpreter.state.values import Bound, Class, Descriptor, Function, Value
+from leaflint.interpreter.state.values import Bound, Class, Descriptor, Function, Library, Method, Value
 
 
 def finish(m: Machine, cls: Class, node: ast.ClassDef) -> Value:
@@ -36,7 +36,8 @@ def _tell_bases(m: Machine, cls: Class, node: ast.ClassDef) -> None:
 def _decorate(m: Machine, node: ast.expr, cls: Value) -> Value:
     decorator = expressions.evaluate(m, node.func if isinstance(node, ast.Call) else node)
     function = decorator.target if isinstance(decorator, Bound) else decorator
-    if not isinstance(function, Function) or not calls.is_short(function):
+    is_modelled = isinstance(function, Method) or (isinstance(function, Library) and m.domain.exports(function.name))
+    if not is_modelled and not (isinstance(function, Function) and calls.is_short(function)):
         return cls
     result = calls.apply_decorator(m, decorator, node, cls)
     return result if isinstance(result, (Class, Function)) else cls
