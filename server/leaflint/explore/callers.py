@@ -10,6 +10,7 @@ from typing import Final
 from leaflint.explore.entry_points import purposes
 from leaflint.explore.entry_points.outlining import outline_of
 from leaflint.explore.entry_points.purposes import Purpose
+from leaflint.explore.entry_points.unseen_caller import is_test_file
 from leaflint.explore.runs import Explorer
 from leaflint.index import signs, syntax
 from leaflint.index.facts import Facts, facts_of
@@ -38,23 +39,26 @@ def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
 
 
 def may_be_given_a_graph(explorer: Explorer, entry: Entry, depth: int = 0) -> bool:
-    """Yes for a library's function, which nothing in the project uses, and for one that is passed a graph."""
+    """Yes for a library's function, which only tests use, and for one that is passed a graph."""
     name = entry.owner.name if entry.owner and entry.called_as == "__call__" else entry.called_as
-    files = [signs.of(file) for file in _files(explorer)]
+    files = [signs.of(file) for file in _files(explorer) if file is explorer.file or not is_test_file(file.path)]
     users = [
         (file, other)
         for file in files
         for other, facts in (*file.functions.facts.items(), (TOP_LEVEL, facts_of(file.tree)))
         if other is not entry and facts.mentions(name)
     ]
-    if name != entry.called_as:  # An object is called far from where it is made.
-        return not users or any(other.owner and "forward" in syntax.binders(other.owner) for _, other in users)
-    return not users or any(_passes_a_graph(explorer, file, other, name, depth) for file, other in users)
+    if not users:
+        return True
+    if name != entry.called_as:  # An object is called under the name of the attribute that keeps it.
+        kept = ((file, attribute) for file, _ in users for attribute in file.functions.attributes_given(name))
+        return any(_passes_a_graph(explorer, file, e, each, depth) for file, each in kept for e in file.functions.facts)
+    return any(_passes_a_graph(explorer, file, other, name, depth) for file, other in users)
 
 
 def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, depth: int) -> bool:
     """A script or a function that trains does not count, since its own run shows what it really passes."""
-    if caller.function is None or file.may_train(caller.function):
+    if caller.function is None or name not in facts_of(caller.function).calls or file.may_train(caller.function):
         return False
     outline = outline_of(file, caller.function)
     if name not in outline.passes_graphs_to or not outline.returned:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from leaflint.explore import callers
-from leaflint.explore.entry_points import differentiation, evaluation, unseen_caller
+from leaflint.explore.entry_points import caches, differentiation, evaluation, unseen_caller
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs
 from leaflint.index.facts import Facts
@@ -69,6 +69,8 @@ def _settle_library_result(project: Project, run: Run, maker: str) -> list[Presu
 
 
 def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
+    if presumed == caches.FILLED_IN_INFERENCE:
+        return explorer.project.any_file_mentions("inference_mode")
     found = list(callers.callers_of(explorer, run.entry))
     if not found and any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
         return False  # Who passes an optimizer in may well use it too, and is out of sight.
@@ -97,14 +99,14 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
     if decision.label == differentiation.is_differentiated(name):
-        return _is_about_saving(event) and callers.may_be_given_a_graph(explorer, run.entry)
+        return _is_unlikely_on_plain_data(event) and callers.may_be_given_a_graph(explorer, run.entry)
     layers = run.trace.of(LayerCall)
     comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time
     return not (comes_before_the_layers and callers.is_given_data(explorer, run.entry))
 
 
-def _is_about_saving(event: Event) -> bool:
-    """Such a fault is rare in code that is only ever given plain data, since it needs ops that save for backward."""
+def _is_unlikely_on_plain_data(event: Event) -> bool:
+    """Code that is only ever given plain data rarely shows these: they need ops that save, or a flag that is set."""
     return isinstance(event, Overwritten) or (
-        isinstance(event, Refused) and event.why in (*_REFUSED_WRITES, "inference-saved")
+        isinstance(event, Refused) and event.why in (*_REFUSED_WRITES, "inference-saved", "non-leaf-flag")
     )

@@ -90,6 +90,10 @@ class FileFunctions:
         methods = (each for name in ("__call__", "forward") for each in self._by_name.get(name, ()))
         return next((e.function for e in methods if e.owner and {e.owner.name} == classes), None)
 
+    def attributes_given(self, cls: str) -> list[str]:
+        """Those in which a constructor keeps an object of this class."""
+        return [attribute for attribute, classes in self._classes_by_attribute.items() if cls in classes]
+
     @cached_property
     def _classes_by_attribute(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}

@@ -113,7 +113,16 @@ class Returned(Event):
     parameters: list[Tensor]
     """Of its module."""
     is_loss: bool = False
-    """It is a `forward` that calls one of torch's losses."""
+    """It is a `forward` that calls one of torch's losses, or whose class derives from them."""
+    constants: list[Site] = field(default_factory=list)
+    """Where other paths return a new number in place of the loss of the model that the module was given."""
+
+
+@dataclass(eq=False, slots=True)
+class CacheSaved(Event):
+    """An op saves for backward a table that its module fills in one call and keeps for later ones."""
+
+    filled: Stored
 
 
 @dataclass(eq=False, slots=True)

@@ -17,6 +17,13 @@ def is_instance(value: Value, name: str) -> Maybe:
         return False
     if (tensor := shadows.single_tensor(value)) is not None:
         return _tensor_is(tensor, name)
+    if (
+        name == "torch.Tensor"
+        and (tensor := shadows.known_tensor(value))
+        and tensor.node
+        and tensor.node.op == "argument"
+    ):
+        return True  # It is presumed to require grad.
     if isinstance(value, Symbol):
         return False if value.sort and name.startswith("torch.") else None
     if name == recurrent.PACKED and recurrent.is_packed(value):

@@ -34,18 +34,18 @@ class ImportIndex:
     def __init__(self) -> None:
         self._files: list[Path] | None = None
         self._imports: dict[Path, _Imports] = {}
+        self._words: dict[Path, dict[str, bool]] = {}
         self._graph: tuple[object, dict[Path, list[Path]]] = None, {}
 
     def forget(self, path: Path) -> None:
         self._files = None
         self._imports.pop(path, None)
+        self._words.pop(path, None)
 
     def scripts_importing(self, path: Path, project: Project, scripts_only: bool) -> list[Path]:
         """A script is a file that nothing imports, or one with a `__main__` block."""
         unsaved = dict(project.overlays)
-        if (files := self._files) is None:
-            found = find_files(project.root, project.settings_for, on_error=lambda *_: None)
-            files = self._files = list(islice(found, _MOST_FILES))
+        files = self._files_of(project)
         imports = {file: _Imports.of(unsaved[file]) if file in unsaved else self._saved(file) for file in files}
         importers = self._importers(imports, project)
         reached, seen = [path], {path}
@@ -57,6 +57,28 @@ class ImportIndex:
             return reached[1:]
         scripts = (file for file in reached[1:] if imports[file].has_main or file not in importers)
         return [script for script in scripts if script.name != "__init__.py"]
+
+    def mentions(self, word: str, project: Project) -> bool:
+        """Whether the text of any of the project's files has the word."""
+        if any(word in file.text for file in project.overlays.values()):
+            return True
+        saved = (path for path in self._files_of(project) if path not in project.overlays)
+        return any(self._mentions(path, word) for path in saved)
+
+    def _mentions(self, path: Path, word: str) -> bool:
+        known = self._words.setdefault(path, {})
+        if word not in known:
+            try:
+                known[word] = word in read_source(path).text
+            except SourceError:
+                known[word] = False
+        return known[word]
+
+    def _files_of(self, project: Project) -> list[Path]:
+        if self._files is None:
+            found = find_files(project.root, project.settings_for, on_error=lambda *_: None)
+            self._files = list(islice(found, _MOST_FILES))
+        return self._files
 
     def _importers(self, imports: dict[Path, _Imports], project: Project) -> dict[Path, list[Path]]:
         made_from, importers = self._graph

@@ -153,6 +153,9 @@ class Project:
         found = self._importers.scripts_importing(absolute(path), self.recording_in(None), scripts_only)
         return self._noted(("importers_of", path, scripts_only), found)
 
+    def any_file_mentions(self, word: str) -> bool:
+        return self._noted(("any_file_mentions", word), self._importers.mentions(word, self.recording_in(None)))
+
     def _noted(self, question: Question, answer: Answer) -> Answer:
         if self.footprint is not None:
             self.footprint.answers.setdefault(question, answer)

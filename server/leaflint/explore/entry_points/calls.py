@@ -140,6 +140,12 @@ def parameter_names(file: Signs) -> frozenset[str]:
     )
 
 
+@syntax.per_node
+def buffer_names(file: Signs) -> frozenset[str]:
+    made = (call for facts in file.functions.facts.values() for call in facts.calls.get("register_buffer", ()))
+    return frozenset(str(getattr(call.args[0], "value", "")) for call in made if call.args)
+
+
 @cache
 def _optimizers() -> frozenset[str]:
     return frozenset(name.rpartition(".")[2] for name in optimizer_names())

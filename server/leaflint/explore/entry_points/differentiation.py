@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import math
+from dataclasses import replace
 
-from leaflint.explore.entry_points import purposes
-from leaflint.explore.entry_points.calls import computes_a_loss
+from leaflint.explore.entry_points import caches, purposes
+from leaflint.explore.entry_points.constant_losses import constants_returned
 from leaflint.explore.entry_points.outlining import outline_of
 from leaflint.explore.entry_points.purposes import Purpose
-from leaflint.index import signs
+from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.interpreter.evaluation import annotations as annotated
 from leaflint.interpreter.evaluation import functions
@@ -85,6 +86,8 @@ def arguments(w: World, function: Function) -> Call:
         tensor = given.meaning = graph.unknown_tensor("call", given.site)
         tensor.node = Node("argument", given.site, [], callee=given)
         tensor.requires_grad = tensor.computed = w.presumes_graphs = True
+        if parameter.arg in outline.unflagged:
+            tensor.traced = w.m.assume(f"if `{parameter.arg}` is the result of a computation", node, Basis.ARGUMENT)
         if by_position and parameter.arg == outline.arguments[0]:
             call.arguments.append(given)
         else:
@@ -107,8 +110,14 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     if roots:
         backward.run_backward(w, Seq("list", roots), Call(end, [first, leaves_a_graph_in_a_buffer(w)]))
     own = modules.parameters(w, receiver) if isinstance(receiver, Instance) else []
-    is_loss = function.name == "forward" and computes_a_loss(signs.of(function.namespace.file), facts_of(function.node))
-    w.trace.add(Returned(w.m.site(end), results, own, is_loss))
+    returned = Returned(w.m.site(end), results, own)
+    file, owner = signs.of(function.namespace.file), function.owner and function.owner.node
+    if function.name == "forward" and owner is not None and isinstance(function.node, syntax.FUNCTIONS):
+        returned.is_loss = purposes.is_loss(file, function.node, owner)
+        others = constants_returned(file, function.node, owner) if first.likely_has_graph else []
+        returned.constants = [replace(w.m.site(each.value or each), statement=each) for each in others]
+        caches.note_saved_tables(w)
+    w.trace.add(returned)
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:

@@ -47,7 +47,9 @@ class Outline:
     writes: set[stmt] = field(default_factory=set)
     """The statements that change in place what backward may need."""
     carried: set[stmt] = field(default_factory=set)
-    """The statements that leave a value with a graph on the object."""
+    """The statements that leave a value with a graph in a buffer of the object."""
+    unflagged: set[str] = field(default_factory=set)
+    """The arguments whose `requires_grad` it turns off, and which it uses as nothing but a tensor."""
     passes_graphs_to: set[str] = field(default_factory=set)
     """The last names of what it calls with a value that may have a graph."""
 

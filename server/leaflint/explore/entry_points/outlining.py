@@ -22,6 +22,7 @@ from leaflint.index.assignments import is_in_place_method, may_be_true, may_writ
 from leaflint.index.facts import facts_of
 from leaflint.index.signs import Signs
 from leaflint.model.ops import traits
+from leaflint.model.ops.opdata import tensor_attributes
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -32,12 +33,31 @@ def outline_of(file: Signs, function: Function) -> Outline:
         reader = _Reader(file, function)
         known[function] = reader.outline  # A recursive call finds as much as has been read.
         reader.read(function.body)
+        reader.outline.unflagged = _unflagged_arguments(file, function)
     return known[function]
 
 
 @syntax.per_node
 def _outlines(file: Signs) -> dict[Function, Outline]:
     return {}
+
+
+def _unflagged_arguments(file: Signs, function: Function) -> set[str]:
+    facts = facts_of(function)
+    if "requires_grad" not in facts.assigned and "requires_grad_" not in facts.calls:
+        return set()
+    found, other_uses = set(), set()
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(name), "requires_grad_"), [ast.Constant(False)]):
+                found.add(name)
+            case ast.Assign([ast.Attribute(ast.Name(name), "requires_grad")], ast.Constant(False)):
+                found.add(name)
+            case ast.Attribute(ast.Name(name), attribute) if attribute not in tensor_attributes():
+                other_uses.add(name)
+            case ast.arg(name, ast.expr() as annotation) if not calls.names_a_tensor(file, annotation):
+                other_uses.add(name)
+    return found - other_uses
 
 
 class _Reader:
@@ -130,7 +150,7 @@ class _Reader:
         if name := self._variable(_whole(target)):
             self._variables[name] = flow
             (self._unsaved.add if is_unsaved else self._unsaved.discard)(name)
-            if flow.live and is_own_part(name):
+            if flow.live and is_own_part(name) and name.removeprefix(OWN_PART) in calls.buffer_names(self._file):
                 self.outline.carried.add(self._statement)
 
     def _write(self, target: ast.expr, may_be_a_tensor: bool = True) -> bool:
@@ -220,7 +240,9 @@ class _Reader:
         flow = joined(operands)
         if flow.live and self._records:
             self.outline.passes_graphs_to.add(syntax.last_name(callee))
-            if dotted == "builtins.setattr" or part == OWN_PART + "register_buffer":
+            if part == OWN_PART + "register_buffer" or (
+                dotted == "builtins.setattr" and calls.buffer_names(self._file)
+            ):
                 self.outline.carried.add(self._statement)
         if not dotted and (helper := self._file.functions.only_one_called(callee, self._self)) is not None:
             return self._through(outline_of(self._file, helper), flow, operands[not part :])

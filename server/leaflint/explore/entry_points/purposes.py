@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from enum import Enum, auto
 
@@ -9,8 +10,10 @@ from leaflint.explore.entry_points import calls
 from leaflint.explore.entry_points.outline import Outline, is_own_part
 from leaflint.explore.entry_points.outlining import outline_of
 from leaflint.index.assignments import may_write
+from leaflint.index.facts import facts_of
 from leaflint.index.functions import Entry
 from leaflint.index.signs import Signs
+from leaflint.model.ops import traits
 
 
 class Purpose(Enum):
@@ -18,7 +21,7 @@ class Purpose(Enum):
     LOSS = auto()
     """It calls one of torch's loss functions."""
     COMPUTATION = auto()
-    """Its result is computed from a tensor that it is given. Only a write can go wrong in it."""
+    """Its result is computed from a tensor that it is given. Only a change to a tensor can go wrong in it."""
 
 
 def purpose_of(file: Signs, entry: Entry) -> Purpose | None:
@@ -33,9 +36,17 @@ def purpose_of(file: Signs, entry: Entry) -> Purpose | None:
     if calls.computes_a_loss(file, file.functions.facts[entry]):
         return None if file.may_train(function) else Purpose.LOSS
     writes = (may_write(file.functions.facts[each]) for each in file.functions.called_from(entry))
-    if any(writes) and _computed_with(outline_of(file, function)) and not file.may_train(function):
+    sets_a_flag = "requires_grad_" in facts_of(function).calls or "requires_grad" in facts_of(function).assigned
+    if (sets_a_flag or any(writes)) and _computed_with(outline_of(file, function)) and not file.may_train(function):
         return Purpose.COMPUTATION
     return None
+
+
+def is_loss(file: Signs, function: ast.AST, owner: ast.ClassDef | None) -> bool:
+    """Whether it calls one of torch's losses, or is a method of a class that derives from them."""
+    bases = [calls.imported_name(file, base) for base in owner.bases] if owner else []
+    is_derived = any(traits.is_loss(base) or base in traits.BASES_OF_LOSSES for base in bases)
+    return is_derived or calls.computes_a_loss(file, facts_of(function))
 
 
 def arguments_with_a_graph(outline: Outline, purpose: Purpose | None) -> set[str]:
@@ -51,4 +62,6 @@ def with_a_graph(outline: Outline, sources: Iterable[str]) -> set[str]:
 
 
 def _computed_with(outline: Outline) -> list[str]:
-    return [name for name in outline.arguments if name in outline.tensors and name in outline.returned]
+    return [
+        name for name in outline.arguments if name in outline.tensors | outline.unflagged and name in outline.returned
+    ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from pathlib import Path
 from typing import Final
 
 from leaflint.explore.entry_points import calls, custom_functions, differentiation, evaluation
@@ -17,7 +18,7 @@ from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import MISSING, Class, Function, Instance, Symbol, Value
 from leaflint.model import library
 from leaflint.model.events import Backward, Clear, Step
-from leaflint.model.graph import custom_backward, grads
+from leaflint.model.graph import grads
 from leaflint.model.graph.tensors import Mode
 from leaflint.model.nn import modules
 from leaflint.model.optim import optimizers, schedulers
@@ -66,9 +67,8 @@ def _trains(function: Function) -> bool:
 def leave(w: World, function: Function, receiver: Value, result: Value) -> bool:
     """Does what the unseen caller would with the result. True if the function trains, and so is called again."""
     owner = function.owner
-    if owner is not None and function.name == "backward" and library.is_autograd_function(owner):
-        custom_functions.check_gradient_count(w, owner, function, result)
-        custom_backward.check_alone(w, function, result)
+    if owner is not None and function.name == "backward":
+        custom_functions.check_backward(w, owner, function, result)
     if differentiation.is_presumed_trained(w, function):
         differentiation.differentiate(w, function, receiver, result)
         return differentiation.leaves_a_graph_in_a_buffer(w)
@@ -84,8 +84,11 @@ def leave(w: World, function: Function, receiver: Value, result: Value) -> bool:
 
 def _is_a_test(function: Function) -> bool:
     """pytest and unittest call it once, on a new object."""
-    stem = function.namespace.path.stem
-    return function.name.startswith("test") and (stem.startswith("test_") or stem.endswith("_test"))
+    return function.name.startswith("test") and is_test_file(function.namespace.path)
+
+
+def is_test_file(path: Path) -> bool:
+    return path.stem.startswith("test_") or path.stem.endswith("_test")
 
 
 def between_calls(w: World, function: Function, receiver: Value, quiet: set[FunctionNode]) -> None:

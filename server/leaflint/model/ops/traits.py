@@ -20,6 +20,7 @@ COPIES_WITHOUT_GRAPH: Final = frozenset(
     | {"builtins.float", "builtins.int", "copy.deepcopy"}
 )
 MAY_MAKE_WHOLE_NUMBERS: Final = frozenset({"torch.tensor", "torch.arange", "torch.randint", "torch.randperm"})
+BASES_OF_LOSSES: Final = frozenset({"torch.nn.modules.loss._Loss", "torch.nn.modules.loss._WeightedLoss"})
 GRAD_MODE_SWITCHES: Final = frozenset({"torch.no_grad", "torch.inference_mode", "torch.set_grad_enabled"})
 ARRAY_METHODS: Final = frozenset((
     "T", "all", "any", "argmax", "argmin", "argsort", "clip", "conj", "cumprod", "cumsum", "diagonal", "dot", "flatten",

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from leaflint.model.events import CacheSaved
 from leaflint.model.graph.tensors import mode_at
 from leaflint.model.trace import Trace
-from leaflint.rules.diagnosis import Diagnosis, made, mode_note, name_of, raises
+from leaflint.rules.diagnosis import Diagnosis, made, mode_note, name_of, quoted, raises
 from leaflint.rules.policy import Cost
 
 _TEXTS = {
@@ -34,4 +35,17 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             "use `torch.no_grad()` in place of `inference_mode()`, or clone the tensor outside it",
             variant=refused.why,
             tensor=origin,
+        )
+    for saved in trace.of(CacheSaved):
+        site = saved.filled.site
+        yield Diagnosis(
+            "inference-tensor",
+            Cost.RAISES,
+            f"{quoted(site, site.node)} is kept between calls, so one in inference mode makes training raise",
+            site,
+            "an inference tensor, if this runs in inference mode",
+            saved,
+            raises(_TEXTS["inference-saved"][1]),
+            advice="fill it under `torch.inference_mode(False)`, or fill it again when it `is_inference()`",
+            variant="cached",
         )

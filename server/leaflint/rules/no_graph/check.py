@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from leaflint.model.events import Backward, FlagSet, LayerCall
+from leaflint.interpreter.state.frames import Site
+from leaflint.interpreter.state.grounds import Ground, Presumption
+from leaflint.model.events import Backward, FlagSet, LayerCall, Returned
 from leaflint.model.graph.tensors import Node, Tensor, mode_at, upstream
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, callers, cut_label, cut_notes, earlier, made, name_of, raises, subject
@@ -50,8 +52,24 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             diagnosis.advice = "call `requires_grad_()` on it before it is used in the forward pass"
         diagnosis.cut = cut
         yield diagnosis
+    yield from (_constant_loss(end, site) for end in trace.of(Returned) for site in end.constants)
     if not trace.fails():
         yield from filter(None, (_only_data_is_left(trace, backward) for backward in trace.of(Backward)))
+
+
+def _constant_loss(end: Returned, site: Site) -> Diagnosis:
+    return Diagnosis(
+        CODE,
+        Cost.RAISES,
+        "this is returned in place of the loss, but has no graph for backward to start from",
+        site,
+        raises(_RAISES["no-graph"]),
+        end,
+        story=[(end.site, "the usual result, which has a graph")],
+        advice="return the model's output times zero, or make the constant with `requires_grad=True`",
+        variant="constant",
+        presumes=[Presumption(Ground.OPTION, "when this branch runs")],
+    )
 
 
 def _only_data_is_left(trace: Trace, backward: Backward) -> Diagnosis | None:
