@@ -9,7 +9,7 @@ from typing import Final
 
 from leaflint.interpreter.evaluation import calls, conditions
 from leaflint.interpreter.objects import attributes, classes, containers, escape, iteration
-from leaflint.interpreter.state.frames import Call
+from leaflint.interpreter.state.frames import Call, unknown_call
 from leaflint.interpreter.state.values import MISSING, Context, Extent, Instance, Seq, Table, Value, pack
 from leaflint.libraries import accelerate, driving
 from leaflint.libraries import transformers_callbacks as callbacks
@@ -133,6 +133,7 @@ def _create_both(w: World, trainer: Instance, call: Call) -> None:
 def _set_up(w: World, trainer: Instance, node: ast.AST) -> Value:
     """Gives the optimizer."""
     m, own = w.m, driving.override(trainer, _BUILDS_BOTH)
+    driving.call_hook(w, trainer, "get_train_dataloader", node)
     if own is None:
         _create_both(w, trainer, Call(node))
     elif asks_for_less_than(w, "transformers", 5) or not m.assume(_NEW_RELEASE, node):
@@ -141,6 +142,7 @@ def _set_up(w: World, trainer: Instance, node: ast.AST) -> Value:
         with driving.at_end_of(w, own, node) as end:
             w.trace.add(SkippedOptimizer(m.site(end), _BUILDS_BOTH))
         _create_both(w, trainer, Call(node))
+    driving.call_hook(w, trainer, "_wrap_model", node, attributes.get(m, trainer, "model", node))
     if any(_setting(w, trainer, name, False) not in (False, MISSING) for name in ("bf16", "fp16")):
         driving.lower_precision(trainer.attributes.get("model"))
     return driving.as_optimizer(w, trainer.attributes.get("optimizer"), node)
@@ -170,10 +172,14 @@ def _train(w: World, trainer: Instance, call: Call) -> Value:
             # It clears through the model, which leaves out whatever else the optimizer holds.
             calls.call_method(m, model if modules.state_of(model) else optimizer, "zero_grad", Call(end))
         tell("on_step_end")
+        if driving.override(trainer, "_maybe_log_save_evaluate") is not None:
+            calls.call_method(m, trainer, "_maybe_log_save_evaluate", unknown_call(node))
         if _logs_often(w, trainer):
             log()
         _allow_for_other_overrides(w, trainer)
 
+    if driving.override(trainer, "_inner_training_loop") is not None:
+        return calls.call_method(m, trainer, "_inner_training_loop", unknown_call(node))
     with w.switched(Mode()):
         optimizer = _set_up(w, trainer, node)
         tell("on_train_begin")
@@ -243,13 +249,12 @@ def _compute_loss_alone(w: World, trainer: Instance, node: ast.AST) -> None:
 
     def step(*_: Value) -> None:
         escape.age(w.m, trainer, w.m.reached)
-        loss = driving.loss_in(w, calls.call_method(w.m, trainer, "compute_loss", unknown), node)
+        loss = driving.loss_in(w, calls.call_method(w.m, trainer, "compute_loss", unknown_call(node)), node)
         with driving.at_end_of(w, hook, node) as end:
             if loss is not None and driving.override(trainer, "training_step") is None:
                 backward.run_for_library(w, loss, Call(end))
             w.m.domain.pass_over(None, end)
 
-    unknown = Call(node, more_arguments=True, more_keywords=True)
     with w.switched(Mode()):
         driving.each_batch(w, None, node, step)
 
@@ -267,6 +272,8 @@ METHODS: Final[dict[str, Inherited]] = {
     "add_callback": lambda w, trainer, call: callbacks.add(w, trainer, call.get(0, "callback"), call.node),
     "log": lambda w, trainer, call: callbacks.tell(w, trainer, "on_log", call.node),
     "_prepare_inputs": lambda w, trainer, call: call.get(0, "inputs"),
+    "_wrap_model": lambda w, trainer, call: call.get(0, "model"),
+    **dict.fromkeys(("get_train_dataloader", "_maybe_log_save_evaluate"), driving.inert),
     "_prepare_input": lambda w, trainer, call: call.get(0, "data"),
     **dict.fromkeys(
         ("compute_loss_context_manager", "autocast_smart_context_manager"),

@@ -112,6 +112,8 @@ class _Fit(_Run):
         state_of(w, self.module).optimizers = None
         configured(w, self.module, node)
         self.tell("on_fit_start")
+        if self.loaders[0] is None:
+            self.call("train_dataloader")
         if not any(name.startswith("lightning.") for name in self.module.cls.foreign):
             # From 2.2 on the modes are left as they are, but the package's old name is mostly used with older ones.
             calls.call_method(w.m, self.module, "train", Call(node))
@@ -158,6 +160,7 @@ class _Fit(_Run):
         if driving.override(self.module, "training_epoch_end") is not None:
             with driving.at_end_of(w, self.step, self.node) as end:
                 containers.add_all(m, self.outputs, Seq("list", [outputs]), end)
+        self.call("lr_scheduler_step", driving.bystander(w, self.node), None, optimizer_idx=0)
         self.tell("on_train_batch_end", outputs, batch, index, dataloader_idx=0)
 
     def _is_automatic(self) -> bool:

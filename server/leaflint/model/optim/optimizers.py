@@ -139,8 +139,16 @@ def _initialise(w: World, optimizer: Optimizer, call: Call) -> None:
     if len(groups) < len(given.items) or not groups:
         plain = Seq("list", [item for item in given.items if not isinstance(item, Table)], given.extent)
         groups.append(Table({"params": ("params", plain)}))
+    own = (
+        attributes.special(w.m, optimizer.value, "add_param_group")
+        if isinstance(optimizer.value, Instance)
+        else MISSING
+    )
     for group in groups:
-        _add_group(w, optimizer, group, call.node)
+        if own is MISSING:
+            _add_group(w, optimizer, group, call.node)
+        else:
+            calls.invoke(w.m, own, Call(call.node, [group]))
     if given.extent is Extent.OPEN:
         optimizer.groups.extent = Extent.OPEN
 
