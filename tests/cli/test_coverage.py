@@ -46,7 +46,8 @@ def test_each_step_is_listed_with_what_hid_it(leaflint, project):
     done = leaflint("coverage", "--output-format", "json")
     dead, engine = json.loads(done.out)
     assert (done.status, done.err) == (0, "")
-    assert dead == {"path": "dead.py", "line": 3, "column": 5, "status": "unreached", "unknown": []}
+    why = {"message": "this test is false on every path that was tried", "path": "dead.py", "line": 2}
+    assert dead == {"path": "dead.py", "line": 3, "column": 5, "status": "unreached", "unknown": [why]}
     (reason,) = engine.pop("unknown")
     assert engine == {"path": "engine.py", "line": 2, "column": 5, "status": "partly"}
     assert "the class of `actor` is not known" in reason.pop("message")

@@ -20,17 +20,26 @@ class Task(lightning.LightningModule):
 """
 
 
+LINEAR = "import torch, helpers\nnet = torch.nn.Linear(2, 2)\noptimizer = torch.optim.SGD(net.parameters())\n"
+BACKWARD = "net(torch.ones(2)).sum().backward()"
+
+
 @pytest.fixture
-def statuses(tmp_path):
+def sites_of(tmp_path):
     def run(text):
         (tmp_path / "train.py").write_text(text, encoding="utf-8")
         project = Project(tmp_path, cache=False)
         file = project.load(tmp_path / "train.py")
         sites = examine(file, project, fixes=False).coverage.sites(file)
-        assert all(bool(site.unknown) == (site.status == "partly") for site in sites)
-        return [site.status for site in sites]
+        assert all(bool(site.unknown) == (site.status != "followed") for site in sites)
+        return sites
 
     return run
+
+
+@pytest.fixture
+def statuses(sites_of):
+    return lambda text: [site.status for site in sites_of(text)]
 
 
 @pytest.mark.parametrize(
@@ -59,3 +68,46 @@ def test_a_frameworks_training_step_has_a_status(statuses, net, status):
 def test_a_step_after_the_end_of_the_program_is_unreached(statuses):
     text = "import torch\nx = torch.ones(1, requires_grad=True)\nx.backward()\nraise SystemExit\nx.backward()\n"
     assert statuses(text) == ["followed", "unreached"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "status"),
+    [
+        (f"{BACKWARD}\noptimizer.step()", "followed"),
+        (BACKWARD, "followed"),
+        (f"{BACKWARD}\nhelpers.finish(optimizer)", "partly"),
+        (f"{BACKWARD}\nif False:\n    optimizer.step()", "partly"),
+        ("net(torch.load('rows.pt')['x'].to('cpu')).sum().backward()\noptimizer.step()", "followed"),
+        ("net(helpers.encoder()(torch.ones(2))).sum().backward()\noptimizer.step()", "partly"),
+    ],
+)
+def test_followed_needs_the_step_and_the_models_but_not_the_data(statuses, rest, status):
+    assert statuses(LINEAR + rest) == [status]
+
+
+@pytest.mark.parametrize(
+    "training",
+    [
+        "optimizer = torch.optim.SGD(net.parameters())\nnet(**batch).loss.backward()\noptimizer.step()",
+        "transformers.Trainer(model=net, train_dataset=batch).train()",
+    ],
+)
+def test_a_described_librarys_model_counts_as_seen(statuses, training):
+    start = "import torch, transformers\nnet = transformers.AutoModelForCausalLM.from_pretrained('tiny')\n"
+    assert statuses(f"{start}batch = torch.load('batch.pt')\n{training}") == ["followed"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "line", "words"),
+    [
+        (f"if False:\n    {BACKWARD}", 4, "this test is false"),
+        (f"for _ in []:\n    {BACKWARD}", 4, "this loop has no turn"),
+        (f"print(1)\nraise SystemExit\n{BACKWARD}", 5, "leaves here"),
+        (f"def train():\n    return\n    {BACKWARD}", 5, "leaves here"),
+        ("helpers.tape().backward(1, 2)", 4, "not known to be PyTorch's backward"),
+    ],
+)
+def test_a_step_that_was_not_reached_says_why(sites_of, rest, line, words):
+    (site,) = sites_of(LINEAR + rest)
+    (reason,) = site.unknown
+    assert (site.status, reason.span.line) == ("unreached", line) and words in reason.message

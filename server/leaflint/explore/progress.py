@@ -25,7 +25,7 @@ class Progress:
         self._file = file
         self.executed: set[ast.stmt] = set()
         self.reached: set[FunctionNode] = set()
-        self.coverage = Coverage()
+        self.coverage = Coverage(self.executed)
         self._clear_sites: set[ast.AST] = set()
         self._differentiated: set[FunctionNode] = set()
         self._recording: set[FunctionNode] = set()
