@@ -137,6 +137,13 @@ class Kept(Event):
 
 
 @dataclass(eq=False, slots=True)
+class LossComputed(Event):
+    """One of torch's losses records a graph."""
+
+    node: Node
+
+
+@dataclass(eq=False, slots=True)
 class Where(Event):
     condition: Tensor
     sides: list[Tensor]

@@ -6,7 +6,7 @@ from typing import Final
 
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import CONSTANT_TYPES, Symbol, Value
-from leaflint.model.events import Kept
+from leaflint.model.events import Kept, LossComputed
 from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Cut, Edge, Maybe, Node, Tensor
 from leaflint.model.ops import slopes
@@ -57,6 +57,8 @@ def record(w: World, use: Application) -> None:
     use.requires_grad = graph.tracked(use.site, edges)
     node = use.node = Node(use.name, use.site, edges, linear=op.is_linear, entry=op, arguments=use.arguments)
     w.last_recorded = use.site.time
+    if "reduction" in op.keywords or "reduction" in use.arguments:
+        w.trace.add(LossComputed(use.site, node))
     _choose_saves(use, node)
     for name in use.saves:
         for tensor in use.operands.get(name, ()):

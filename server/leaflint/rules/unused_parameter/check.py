@@ -1,4 +1,4 @@
-"""DistributedDataParallel waits for the gradient of a parameter that the loss does not use."""
+"""The loss does not use a parameter that DistributedDataParallel waits for, or that has a loss of its own."""
 
 from __future__ import annotations
 
@@ -12,9 +12,14 @@ from leaflint.model.nn.distributed import Exchange, in_sampled_containers
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.diagnosis import Diagnosis, made, name_of, raises
 from leaflint.rules.policy import Cost
+from leaflint.rules.unused_parameter import spare_losses
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
+    yield from list(_awaited(trace)) or spare_losses.faults(trace)
+
+
+def _awaited(trace: Trace) -> Iterator[Diagnosis]:
     """A forward raises if the backwards since the one before it reached some of the parameters, but not all."""
     for wrapped in trace.of(Distributed):
         for start, end in _rounds(trace, wrapped):
