@@ -62,7 +62,8 @@ class StepOrder:
             gradient.is_read = True
 
     def forget(self, parts: Parts) -> None:
-        """Unseen code may have cleared these."""
+        """Something has cleared these, or may have, and nothing was lost by it."""
+        self._has_cleared |= bool(self._gradients.in_(parts))
         self._gradients.remove(parts, None)
 
     def forget_applied(self, parts: Parts) -> None:
@@ -75,8 +76,8 @@ class StepOrder:
         waiting = self._gradients.waiting_in(parts)
         for gradient in waiting:
             gradient.clips.append((act, parts))
-        if waiting or not is_sure:
             self._useful_clips.add(act.place)
+        if waiting or not is_sure:
             self.scaling.clip(act, parts, limit)
         elif act.place not in self._idle_clips:
             self._idle_clips[act.place] = act, parts
@@ -168,19 +169,17 @@ class StepOrder:
             if gradient.backward.place in places_of(new):
                 holds = partial(_is_lost_from_every_window, gradient, self._optimizers[optimizer])
                 self.slips.append(Slip(mistakes.WINDOW_WIPED, loss.clear, step, story, optimizer, holds))
-            else:
+            elif self._optimizers[optimizer].last_step is not None:  # Before the first, it may warm the kernels up.
                 holds = partial(_is_of_no_use, gradient)
                 self.slips.append(Slip(mistakes.FIRST_LOST, loss.clear, step, story, optimizer, holds))
 
     def _judge_clips(self, step: Act, optimizer: Hashable, parts: Parts, new: list[Gradient]) -> None:
-        first = new[0]
-        clips = [clip for clip, clipped in first.clips if not parts.isdisjoint(clipped)]
-        for later in new[1:]:
-            again = {clip.place: clip for clip, _ in later.clips}
-            for clip in clips if later.backward.place == first.backward.place and not first.steps else ():
-                if again.get(clip.place, clip) is not clip and all(clip is not each for each, _ in later.clips):
-                    story = [(first.backward, "adds to the gradients")]
-                    self.slips.append(Slip(mistakes.WINDOW_CLIPPED, again[clip.place], step, story, optimizer))
+        for gradient, later in zip(new, new[1:]):
+            if gradient.backward.place == later.backward.place and not gradient.steps:
+                for clip, clipped in gradient.clips[:1]:
+                    if clip.time < later.backward.time and not parts.isdisjoint(clipped):
+                        story = [(later.backward, "adds to what was clipped")]
+                        self.slips.append(Slip(mistakes.WINDOW_CLIPPED, clip, step, story, optimizer))
         if not any(each.is_clipped(parts) for each in new):
             for clip, clipped in self._idle_clips.values():
                 if not parts.isdisjoint(clipped):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 
@@ -36,6 +37,7 @@ class Act:
     """The same each time that one call in the code runs."""
     origin: Any
     """Whatever the source needs to point at it."""
+    time: int = field(default_factory=count().__next__)
 
 
 @dataclass(eq=False)
@@ -127,12 +129,17 @@ LATE_CLIP = Mistake(
 EARLY_CLIP = replace(
     LATE_CLIP, variant="early-clip", message="the gradients are clipped before backward, so the update is not clipped"
 )
+STRAY_CLIP = replace(
+    EARLY_CLIP,
+    message="clipping finds no gradient, so the update is not clipped",
+    advice="give it the parameters that the optimizer trains, in a list if they are used twice",
+)
 WINDOW_CLIPPED = Mistake(
     "step-order",
     "every-batch",
-    "the gradients are clipped after every micro-batch, so the earlier ones count for less than the last",
+    "the gradients are clipped while they are still being accumulated, so earlier micro-batches count for less",
     "clips a sum that is not yet complete",
-    "applies a sum that was clipped several times",
+    "applies a sum whose parts were scaled unequally",
     "clip once, right before `step()`",
     may_be_meant_once=True,
     blames_an_extra=True,

@@ -11,8 +11,8 @@ from .gradients import Gradient, Gradients, Parts
 from .mistakes import Act, Slip
 
 FIRST_SCALE = 65536.0
-_LIMIT_PER_SCALE = 1 / 512
-"""A limit for clipping that is more than this share of the scale may allow for it."""
+_LARGEST_PLAIN_LIMIT, _PLAIN_SHARE_OF_SCALE = 100, 1 / 16
+"""A larger limit for clipping may allow for the scale."""
 _SCALES = "multiplies the gradients by the scale, 65,536 at first"
 # By whether the scaler has stepped already, and whether it steps now.
 _REPEATS = {
@@ -28,7 +28,7 @@ class _Scaler:
     is_known: bool = False
     """All its calls since the last update were seen."""
     is_hidden: bool = False
-    """Unseen code has had it since the last update."""
+    """Unseen code has had it since it last scaled or updated."""
     calls: dict[Hashable, tuple[Act, bool]] = field(default_factory=dict)
     """For each optimizer, the last call since the update, and whether that was a step."""
 
@@ -46,14 +46,18 @@ class Scaling:
     def scale(self, scaler: Hashable) -> None:
         state = self._scalers[scaler]
         state.is_known |= not (state.has_scaled or state.is_hidden)
-        state.has_scaled = True
+        state.has_scaled, state.is_hidden = True, False
 
     def hide(self, scaler: Hashable) -> None:
         """Unseen code may call it, or the program looks at its scale and may allow for that."""
         self._scalers[scaler] = _Scaler(has_scaled=True, is_hidden=True)
         self._clips = []
+        self.allow_for_the_scale()
+
+    def allow_for_the_scale(self) -> None:
+        """The gradients that are there may have been divided by hand."""
         for gradient in self._gradients.present:
-            gradient.scale = None
+            gradient.scale = gradient.scale if gradient.scale == 1 else None
 
     def may_update(self, scaler: Hashable) -> None:
         """Unseen code may end its round."""
@@ -64,8 +68,8 @@ class Scaling:
             return
         waiting = self._gradients.waiting_in(parts)
         scaled = next((each for each in reversed(waiting) if each.is_scaled), None)
-        scale = (scaled and scaled.scale) or FIRST_SCALE
-        if (scaled or not self._gradients.last) and (limit or 0) <= scale * _LIMIT_PER_SCALE:
+        largest = min(_LARGEST_PLAIN_LIMIT, ((scaled and scaled.scale) or FIRST_SCALE) * _PLAIN_SHARE_OF_SCALE)
+        if (scaled or not self._gradients.last) and (limit or 0) <= largest:
             self._clips = [*self._clips[-7:], (act, parts, scaled)]
 
     def unscale(self, act: Act, scaler: Hashable, optimizer: Hashable, parts: Parts, steps: bool = False) -> None:

@@ -1,15 +1,17 @@
-"""Gradients that are never cleared, or are cleared, clipped or applied at the wrong time."""
+"""Tells the machine of `order/` what really happened to the gradients, and turns its slips into suspicions."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from torch import Tensor
 
 from ...explain.story import Story, Weight
-from ...record.nodes import Walk
+from ...order import mistakes
+from ...order.machine import StepOrder
+from ...order.mistakes import Act, Mistake, Slip
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import Suspicion, When, story
@@ -20,208 +22,135 @@ from .base import Check, Step
 if TYPE_CHECKING:
     from ..session import Session
 
-_WIPES_WITHOUT_A_STEP = 3
+# torch warns of the first, and the check of starved parameters says more about the others.
+_TOLD_ELSEWHERE = (mistakes.EARLY_SCHEDULE, mistakes.NO_BACKWARD, mistakes.UNREACHED)
+_ANY_PARAMETER = object()
+"""A part that every optimizer holds, for a clipping that has touched nothing, whose parameters cannot be told."""
 
 
 class Order(Check):
+    """The machine's parts are parameters. The place of an act is its site, and a backward's origin is its pass."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._wasted: list[Pass] = []
-        self._missed: Pass | None = None
-        """One that did not reach the optimizer that it was meant for, which is another fault."""
-        self._mixed: list[tuple[OptimizerNote, Site, Pass, Pass]] = []
-        self._clipped: tuple[Site, Pass] | None = None
-        self._idle_clips: list[Site] = []
-        self._wipes: dict[OptimizerNote, int] = {}
+        self.machine = StepOrder()
 
     def wiped(self, passes: list[Pass]) -> None:
-        # Saliency, an attack on the input and SAM all read a gradient and then drop it.
-        last = passes[-1]
-        if last.is_finite and not last.is_read:
-            for optimizer in {
-                parameter.optimizer
-                for parameter in last.filled
-                if parameter.optimizer and not parameter.optimizer.steps
-            }:
-                self._wipes[optimizer] = self._wipes.get(optimizer, 0) + 1
-            is_wasted = last is not self._missed and not last.applied_by
-            if is_wasted and not any(last in parameter.pending for parameter in last.filled if parameter.optimizer):
-                self._wasted = [*self._wasted[-7:], last]
-
-    def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
-        if self._clipped is not None and begun.fills:
-            (site, clipped), self._clipped = self._clipped, None
-            if clipped.site == begun.site and any(clipped in one.pending for one in clipped.filled if one.optimizer):
-                self.findings.suspect(("early clip", site), partial(_clipped_early, site, begun), When.SOON, times=2)
+        for done in passes:
+            cleared = {one for one in done.filled if not one.pending and one.spent_at is None}
+            # Saliency, an attack on the input and SAM all read a gradient and then drop it.
+            if done.is_read or not done.is_finite:
+                self.machine.read(cleared)
+            self.machine.clear(Act(done.wiped_at or done.site, None), cleared)
 
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
-        piled = [parameter for parameter in done.filled if parameter.piled_on is not None]
+        if not done.fills:
+            return
+        self.machine.forget({one for one in done.filled if one.piled_on is None and one.pending in ([], [done])})
+        filled = {one for one in done.filled if done in one.pending}
+        self.machine.backward(Act(done.site, done), filled, self.session.scalers.scale_of(done))
+        piled = [one for one in done.filled if one.piled_on is not None]
         # A closure, or a program that updates its parameters itself, may never come to a step with this gradient.
-        if piled and (self.session.is_in_step or not any(parameter.optimizer for parameter in piled)):
-            self._suspect_pile(piled[0], done, None)
-        for optimizer in {
-            parameter.optimizer for parameter in done.filled if parameter.optimizer and not parameter.optimizer.steps
-        }:
+        if piled and (self.session.is_in_step or not any(one.optimizer for one in piled)):
+            act = Act(done.site, done)
+            self._suspect(Slip(mistakes.PILED, act, act, []))
+        for optimizer in {one.optimizer for one in done.filled if one.optimizer and not one.optimizer.steps}:
             self._suspect_no_step(optimizer, done)
 
+    def before_clip(self, call: Call) -> None:
+        self._catch_up(parameter for parameter, _ in self.session.catch_up())
+
+    def after_clip(self, call: Call) -> None:
+        limit = call.argument(1, "max_norm", call.kwargs.get("clip_value"))
+        site, pairs = capture(call.caller), self.roster.alive()
+        clipped = {parameter for parameter, tensor in pairs if parameter.is_touched(tensor)}
+        if isinstance(limit, (int, float)):
+            is_astray = not clipped and any(parameter.pending for parameter, _ in pairs)
+            act = Act(site, mistakes.STRAY_CLIP if is_astray else None)
+            self.machine.clip(act, clipped or {_ANY_PARAMETER}, limit, is_sure=not any(one.is_fresh for one in clipped))
+
     def before_step(self, step: Step) -> None:
-        if not self.session.is_whole:
-            return
-        piled = next((one for one, _ in step.pairs if one.piled_on is not None and one.pending), None)
-        if piled is not None:
-            self._suspect_pile(piled, piled.pending[-1], step.site)
-        self._judge_wipes(step)
-        self._judge_repeat(step)
-        if step.served:
-            for site in self._idle_clips:
-                self.findings.suspect(("idle clip", site), partial(_clips_nothing, site, step), When.AUDITED)
-        self._idle_clips, self._clipped = [], None
-        own = max(step.passes, key=lambda one: one.serial, default=None)
-        for other in step.passes:
-            if own is not None and other.applied_by and not own.applied_by and other.site != own.site:
-                self._mixed.append((step.optimizer, step.site, other, own))
+        parameters, last = [parameter for parameter, _ in step.pairs], self.session.last_pass
+        self._catch_up(parameters)
+        if last is not None and not step.served:
+            self.machine.read(set(last.filled))  # It has missed the optimizer that it was for, which is another fault.
+            for parameter in parameters:
+                parameter.is_explained |= last.is_finite and parameter.wiped is last
+        is_sure = not step.served and (last is None or last.is_finite)
+        self.machine.step(Act(step.site, None), step.optimizer, {*parameters, _ANY_PARAMETER}, is_sure)
+
+    def _catch_up(self, parameters: Iterable[ParameterNote]) -> None:
+        """With the clearings that lost nothing, and with a program that has divided by the scale itself."""
+        self.machine.forget({one for one in parameters if not one.pending and one.spent_at is None})
+        last = self.session.last_pass
+        if last is not None and last.is_read:
+            self.machine.scaling.allow_for_the_scale()
 
     def next_round(self) -> None:
-        mixed, self._mixed = self._mixed, []
-        for optimizer, site, other, own in mixed:
-            # A shared trunk collects from losses that each also serve a head's optimizer.
-            if own.applied_by == {optimizer} and other.applied_by != {optimizer}:
-                build = partial(_mixed, site, other, own)
-                self.findings.suspect(("mixed", other.site, own.site), build, When.SOON, times=2, in_a_row=True)
+        for slip in self.machine.slips if self.session.is_whole else ():
+            is_hooked = slip.mistake is mistakes.FIRST_LOST and slip.story[0][0].origin.is_hooked
+            if slip.holds() and not (slip.mistake.raises or slip.mistake in _TOLD_ELSEWHERE or is_hooked):
+                self._suspect(slip)
+        self.machine.slips.clear()
 
     def gap(self) -> None:
-        self._wasted, self._mixed, self._idle_clips, self._clipped = [], [], [], None
+        self.machine = StepOrder()
 
-    def _suspect_pile(self, parameter: ParameterNote, done: Pass, step: Site | None) -> None:
-        def build() -> Story:
-            headline = "gradients are not cleared after an update, so the next one applies them again"
-            made = story("missing-zero-grad", headline, done.site)
-            if step is not None:
-                made.add_site(parameter.piled_on, "this step leaves its gradients in `.grad`")
-            made.add_site(done.site, "this backward adds to the gradients that were already applied")
-            return made
-
-        times = 2 if parameter.clearings else 1
-        self.findings.suspect(("pile", done.site), build, When.SOON, times=times)
-
-    def _judge_wipes(self, step: Step) -> None:
-        last, wasted, self._wasted = self.session.last_pass, self._wasted, []
-        self._missed = None if step.served else last
-        if last is None:
-            return
-        # One that the program has read, or found not to be finite, it has dropped on purpose.
-        if last.is_finite and any(parameter.wiped is last for parameter, _ in step.pairs) and not step.served:
-            for parameter, _ in step.pairs:
-                parameter.is_explained |= parameter.wiped is last
-            self.findings.suspect(("wiped", last.wiped_at), partial(_wiped, last, step, early=False), When.SOON)
-            return
-        for one in wasted:
-            if any(parameter.optimizer is step.optimizer for parameter in one.filled):
-                build = partial(_wiped, one, step, early=True)
-                # What is left of an accumulation is dropped once an epoch, and a warm-up once, not at each step.
-                if one.site == last.site or (step.optimizer.steps and not one.is_hooked):
-                    found = self.findings.suspect(("wiped", one.wiped_at), build, When.SOON, times=2, in_a_row=True)
-                    found.holds = partial(self._recurs, found)
-            else:
-                self._wasted.append(one)
+    def _suspect(self, slip: Slip) -> None:
+        mistake, origin = slip.mistake, slip.blamed.origin
+        was_cleared = mistake is mistakes.PILED and any(one.clearings for one in origin.filled)
+        is_idle_clip = mistake in (mistakes.LATE_CLIP, mistakes.EARLY_CLIP)
+        suspicion = self.findings.suspect(
+            (mistake.variant, slip.blamed.place),
+            partial(_story, origin if isinstance(origin, Mistake) else mistake, slip),
+            When.AUDITED if is_idle_clip else When.SOON,  # In a later step, it may find gradients.
+            times=2 if mistake.may_be_meant_once or was_cleared else 1,
+            in_a_row=mistake.may_be_meant_once,
+        )
+        suspicion.holds = lambda: slip.holds() and (not mistake.may_be_meant_once or self._recurs(suspicion))
 
     def _recurs(self, suspicion: Suspicion) -> bool:
         return suspicion.last_step > 0 or self.session.steps < 2
 
-    def _judge_repeat(self, step: Step) -> None:
-        spent = next(
-            (one for one, _ in step.pairs if one.spent_at is not None and one.spent_by is step.optimizer), None
-        )
-        if spent is not None and not step.served:
-            made = story("step-order", "the optimizer applies the same gradients twice", step.site)
-            made.add_site(spent.spent_at, "this step applies them")
-            made.add_site(step.site, "no backward has filled them anew before this step")
-            self.findings.suspect(("repeat", step.site), made, When.SOON)
-
     def _suspect_no_step(self, optimizer: OptimizerNote, done: Pass) -> None:
-        parameters = [parameter for parameter in done.filled if parameter.optimizer is optimizer]
-
-        def build() -> Story:
-            made = story("step-order", "the optimizer of {} never steps, so its gradients are never applied", done.site)
-            made.add_site(optimizer.site, "the optimizer is made here", Weight.DETAIL)
-            made.add_site(done.site, "this backward fills the gradients")
-            return made
-
+        parameters = {parameter for parameter in done.filled if parameter.optimizer is optimizer}
+        build = partial(_never_steps, optimizer, done.site)
         suspicion = self.findings.suspect(("no step", optimizer), build, When.FINISHED, times=2)
         if suspicion.count == 2:
             models = Models()
-            for parameter in parameters:
+            for parameter in (one for one in done.filled if one in parameters):
                 suspicion.add(parameter, models.lineage(parameter.trace.alive()))
             # Another optimizer may take over from one that was only made for a warm-up.
             suspicion.concerns = lambda parameter: not (optimizer.steps or parameter.updates or parameter.has_changed)
         # One that is only waiting for its turn does not have its gradients cleared again and again.
-        if self._wipes.get(optimizer, 0) >= _WIPES_WITHOUT_A_STEP - 1:
+        lost: list[Pass] = [slip.story[0][0].origin for slip in self.machine.never_applied(optimizer, parameters)]
+        if suspicion.count > 2 and any(one.is_finite and not one.is_read for one in lost):
             suspicion.when = When.STOPPED
 
-    def before_clip(self, call: Call) -> None:
-        self.session.catch_up()
 
-    def after_clip(self, call: Call) -> None:
-        limit = call.argument(1, "max_norm", call.kwargs.get("clip_value"))
-        site, last = capture(call.caller), self.session.last_pass
-        clipped = [parameter for parameter, tensor in self.roster.alive() if parameter.is_touched(tensor)]
-        if not isinstance(limit, (int, float)) or math.isinf(limit) or not self.session.is_whole:
-            return  # It only measures.
-        if last is not None and any(parameter.is_fresh for parameter in clipped):
-            self.findings.acquit(("idle clip", site))
-            self._clipped = (site, last)
-            self.session.scalers.clipped(site, limit, [parameter for parameter in clipped if parameter.is_fresh])
-        elif any(parameter.spent_at is not None for parameter in clipped):
-            spent_at = next(parameter.spent_at for parameter in clipped if parameter.spent_at is not None)
-            self.findings.suspect(("idle clip", site), partial(_clipped_late, site, spent_at), When.AUDITED)
-        elif site not in self._idle_clips:
-            self._idle_clips.append(site)
-
-
-def _wiped(wiped: Pass, step: Step, *, early: bool) -> Story:
-    what = "a gradient is cleared before any step has applied it" if early else "the step finds no gradient"
-    made = story("step-order", f"{what}: it is cleared between backward and the step", wiped.wiped_at or wiped.site)
-    if early:
-        made.headline = "gradients are cleared before a step has applied them, so only the last backward counts"
-    made.add_site(wiped.site, "backward fills the gradients here")
-    made.add_site(wiped.wiped_at, "they are cleared here")
-    made.add_site(step.site, "the optimizer steps without them here")
-    made.advice = (
-        "Clear the gradients once for each step: right after it, or before the first backward that it applies."
-    )
+def _story(mistake: Mistake, slip: Slip) -> Story:
+    made = story(mistake.code, mistake.message, _site(slip.blamed.place))
+    notes = [*slip.story, (slip.blamed, mistake.label)]
+    notes += [(slip.shows_at, mistake.outcome)] if mistake.outcome and slip.shows_at is not slip.blamed else []
+    for act, text in sorted(notes, key=lambda note: note[0].time):
+        made.add_site(_site(act.place), text)
+    made.advice = _sentence(mistake.advice)
     return made
 
 
-def _mixed(step: Site, other: Pass, own: Pass) -> Story:
-    made = story("missing-zero-grad", "a step also applies what another optimizer's loss left in `.grad`", own.site)
-    made.add_site(other.site, "this backward is for another optimizer, but reaches these parameters too")
-    made.add_site(own.site, "this backward adds to that, since nothing has cleared it")
-    made.add_site(step, "this step applies both")
-    made.advice = "Clear each optimizer's gradients just before its own backward."
+def _never_steps(optimizer: OptimizerNote, backward: Site) -> Story:
+    mistake = mistakes.NO_STEP
+    made = story(mistake.code, mistake.message.replace("{}", "the optimizer of {}"), backward)
+    made.add_site(optimizer.site, "the optimizer is made here", Weight.DETAIL)
+    made.add_site(backward, mistake.label)
+    made.advice = _sentence(mistake.advice)
     return made
 
 
-def _clipped_early(site: Site, following: Pass) -> Story:
-    made = story("step-order", "gradients are clipped while they are still being accumulated", site)
-    made.add_site(site, "a part of the sum is clipped here")
-    made.add_site(following.site, "this backward then adds to it")
-    made.advice = "Clip once, after the last backward and just before the step."
-    return made
+def _site(place: Hashable) -> Site:
+    assert isinstance(place, tuple)
+    return place
 
 
-def _clipped_late(site: Site, step: Site | None) -> Story:
-    made = story("step-order", "gradients are clipped after the step has applied them", site)
-    made.add_site(step, "the optimizer steps here, with gradients that are not clipped")
-    made.add_site(site, "they are clipped only here")
-    made.advice = "Clip between backward and the step."
-    return made
-
-
-def _clips_nothing(site: Site, step: Step) -> Story:
-    made = story("step-order", "clipping finds no gradient, so the updates are not clipped", site)
-    made.add_site(site, "none of the parameters that this is given has a gradient at this time")
-    for done in step.passes[-1:]:
-        made.add_site(done.site, "backward fills the gradients here")
-    made.add_site(step.site, "the optimizer steps here", Weight.DETAIL)
-    made.advice = "Clip between backward and the step, and give it the parameters that the optimizer trains."
-    return made
+def _sentence(advice: str) -> str:
+    return f"{advice[0].upper()}{advice[1:]}."

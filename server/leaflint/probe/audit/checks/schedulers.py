@@ -1,14 +1,13 @@
-"""A scheduler that steps with every micro-batch, never, or for the wrong optimizer."""
+"""A scheduler that never steps, or steps for the wrong optimizer. The machine of `order/` judges when it steps."""
 
 from __future__ import annotations
 
 import weakref
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torch.optim import lr_scheduler
 
-from ...explain.story import Story, Weight
+from ...order.mistakes import Act
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
@@ -57,6 +56,9 @@ class Schedulers(Check):
         schedule = self._schedules.setdefault(optimizer, Schedule(()))
         (steps, passes), schedule.last = schedule.last, (optimizer.steps, self.session.passes)
         schedule.steps, schedule.stepped_at = schedule.steps + 1, site
+        if self.session.is_watching and not self.session.scalers.skipped:
+            parameters = {self.roster.of(tensor) for tensor in tensors_of(scheduler.optimizer)}
+            self.session.order.machine.schedule(Act(site, None), optimizer, parameters)
         if steps == optimizer.steps and passes < self.session.passes and not self.session.scalers.skipped:
             self._judge_idle_optimizer(scheduler, optimizer, schedule)
 
@@ -73,13 +75,6 @@ class Schedulers(Check):
             made.add_site(site, "the scheduler steps here")
             made.advice = "Make the scheduler again whenever the optimizer is made again."
             self.findings.suspect(("other", site), made, When.SOON)
-        elif any(len(parameter.pending) > 1 or (parameter.pending and optimizer.steps) for parameter in parameters):
-            headline = "the scheduler steps with every micro-batch, and so runs ahead of its optimizer"
-            last = self.session.last_pass
-            if last is not None and not last.applied_by and self.session.is_watching:
-                self.findings.suspect(
-                    ("ahead", site), partial(_too_often, headline, schedule), When.SOON, times=2, in_a_row=True
-                )
 
 
 def _rate(torch_optimizer: Any) -> float:
@@ -87,11 +82,3 @@ def _rate(torch_optimizer: Any) -> float:
     return max(
         group["lr"] if isinstance(group.get("lr"), (int, float)) else 1.0 for group in torch_optimizer.param_groups
     )
-
-
-def _too_often(headline: str, schedule: Schedule) -> Story:
-    made = story("scheduler-order", headline, schedule.stepped_at)
-    made.add_site(schedule.site, "the schedule is set here", Weight.DETAIL)
-    made.add_site(schedule.stepped_at, "it is stepped here")
-    made.advice = "Step the scheduler in the unit that its schedule counts: once an epoch, or once an optimizer's step."
-    return made

@@ -21,7 +21,7 @@ _IDLE_METHODS: Final = frozenset(
     {"train", "eval", "to", "cuda", "cpu", "parameters", "named_parameters", "requires_grad_", "item", "detach"}
     | {"state_dict", "load_state_dict", "get_scale", "is_enabled", "get_last_lr", "scale", "scale_loss", "format"}
     | {"log", "log_dict", "print", "toggle_optimizer", "untoggle_optimizer", "no_sync", "no_backward_sync"}
-    | {"accumulate", "autocast", "unwrap_model", "optimizers", "lr_schedulers"}
+    | {"accumulate", "autocast", "unwrap_model", "optimizers", "lr_schedulers", "master_params"}
 )
 
 

@@ -166,7 +166,8 @@ class Outliner:
                 yield from self._expression(
                     method.value if method and child is method else child, statement, scope, is_sure
                 )
-        if isinstance(node, ast.Attribute) and node.attr in ("backward", "zero_grad"):
+        is_dropped = isinstance(statement, ast.Expr) and statement.value is node  # Its brackets are forgotten.
+        if isinstance(node, ast.Attribute) and node.attr in ("backward", "zero_grad") and not is_dropped:
             yield Call(Kind.WRITE, node, statement, scope)  # Someone else is to call it.
         elif isinstance(node, ast.Attribute) and node.attr == "grad":
             yield Call(Kind.WRITE if _writes_grad(statement) else Kind.READ, node, statement, scope)
