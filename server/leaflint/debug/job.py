@@ -78,7 +78,7 @@ class LimitedJob:
                 self._guard.close()
                 self._ended.files = undo(self._vault)
                 refusals = self._guard.refusals.items()
-                self._ended.notes += [f"the program was not let change {path}: {why}" for path, why in refusals]
+                self._ended.notes += [f"the program was kept from changing {path}: {why}" for path, why in refusals]
             watchdog.dismiss(self._watchdog)
             self._supervisor.close()
         return self._ended

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import shutil
 import signal
 import stat
@@ -23,6 +24,7 @@ from leaflint.debug.protection import exempt
 from leaflint.debug.protection.vault import ORIGINALS, Change, Stamp, Vault, Was, lstat, name_in_vault, stamp_of
 
 _SECONDS_TO_SETTLE = 0.5
+_DESCRIPTOR = re.compile(r"/proc/\d+/fd/\d+")
 
 
 class _Request(NamedTuple):
@@ -57,6 +59,7 @@ class Guard:
             status = lstat(path)
             if action == "open":
                 self._before_open(path, status, flags)
+                self._refuse_original(paths[0])
             elif action == "make" and status is None:
                 self._note(path, afresh=True)
             elif action == "remove" and status is not None:
@@ -90,6 +93,11 @@ class Guard:
         if _identity(status) in self._linked:
             self._replace_with_copy(path, is_emptied=bool(flags & os.O_TRUNC))
             self._await_change(path)
+
+    def _refuse_original(self, path: str) -> None:
+        """A path such as `/dev/fd/3` leads to a file whatever has taken its name."""
+        if _DESCRIPTOR.fullmatch(path) and _identity(os.stat(path)) in self._linked:
+            raise PermissionError(errno.EPERM, "it was opened again through a descriptor")
 
     def _replace_with_copy(self, path: str, *, is_emptied: bool) -> None:
         copy = self._vault.take_in(path, Path("copy"), os.link)  # This finds a place from which a rename works.
