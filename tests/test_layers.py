@@ -40,6 +40,7 @@ MAY_IMPORT = {
     "cli": [*ORDER, "cli", "debug", "probe"],
     "debug": [*ORDER, "debug", "probe"],
     "probe": ["probe", "probe.order"],
+    "audit": ["debug"],
     "__main__": ["cli"],
     # For `%load_ext leaflint`.
     "__init__": ["probe", "debug"],

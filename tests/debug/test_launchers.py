@@ -94,7 +94,11 @@ def add_cells(notebook, before, after):
     text = json.loads(notebook.read_text())
     (training,) = text["cells"]
     prose = {"cell_type": "markdown", "id": "prose", "metadata": {}, "source": "# Fit"}
-    text["cells"] = [prose, {**training, "source": before + training["source"]}, {**training, "id": "b", "source": after}]
+    text["cells"] = [
+        prose,
+        {**training, "source": before + training["source"]},
+        {**training, "id": "b", "source": after},
+    ]
     notebook.write_text(json.dumps(text))
 
 

@@ -6,7 +6,7 @@ from tests.debug.audits import TRAIN_BY_HAND, audit, copy_input
 
 ENDINGS = {
     "caught": "try: train()\nexcept BaseException: pass\nprint('went on')\n",
-    "caught and kept": "kept = []\nwhile True:\n    try: train()\n    except BaseException as error: kept.append(error)\n",
+    "caught and kept": "while True:\n    try: train()\n    except BaseException as error: kept = error\n",
     "executor": (
         "from concurrent.futures import ProcessPoolExecutor, wait\n"
         "if __name__ == '__main__':\n"

@@ -35,6 +35,9 @@ def main(argv: list[str]) -> int:
     if options.notebook_line:
         print(f'%run "{BOOT.joinpath("_leaflint_notebook.py").as_posix()}" "{Path(sys.executable).as_posix()}"')
         return 0
+    if options.probe_path:
+        print(BOOT / "job")
+        return 0
     if program in ([], ["-m"]):
         parser.error("give a script, a notebook, a command, or -m and a module")
     _undo_killed_audits()
@@ -114,6 +117,7 @@ def _parser() -> argparse.ArgumentParser:
         add(option, type=Path, metavar="FILE", help=description)
     add("--python", metavar="EXE", help="the interpreter (default: the nearest one that has torch)")
     add("--notebook-line", action="store_true", help="print a line that starts the probe in a kernel without leaflint")
+    add("--probe-path", action="store_true", help="print a folder that, on PYTHONPATH, audits a job however it starts")
     return parser
 
 

@@ -6,8 +6,9 @@ import argparse
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from leaflint.cli.page import sections
 from leaflint.cli.terminal import Painter, complain
 from leaflint.debug.job import Ended
 from leaflint.debug.protection.wording import short_names
@@ -16,6 +17,7 @@ from leaflint.probe import ledger, verdict
 OPTIONS = {
     "--report": "also write the findings as JSON, in the shape of `check`",
     "--summary": "also write the verdict, the findings, the modules and the protected files as JSON",
+    "--html": "also write one page with the verdict, the stories, and pictures of gradients and rates",
 }
 _VERSION = 1
 _PROGRAMS = (".py", ".ipynb", ".sh")
@@ -25,9 +27,16 @@ class ResultError(Exception):
     """The message is for the user."""
 
 
+class _Story(NamedTuple):
+    finding: dict[str, Any]
+    quoted: dict[str, Any]
+    """The finding with its advice and its lines of code, for the page."""
+
+
 class ResultFiles:
     def __init__(self, options: argparse.Namespace, program: list[str]) -> None:
         """Each is first written as for a run that never ended, so that an old one cannot pass for this run's."""
+        self._program = program
         self._paths: dict[str, Path] = {one: path for one in OPTIONS if (path := getattr(options, one[2:]))}
         for option, path in self._paths.items():
             if path.suffix in _PROGRAMS or str(path) == program[0]:
@@ -40,10 +49,10 @@ class ResultFiles:
                 raise ResultError(f"{option}: cannot write {str(path)!r}: {problem}")
         nothing = ledger.Outcome([], [], [], False, {})
         unfinished = verdict.judge(nothing, None)._replace(reason="the run has not ended")
-        summary = {**_summary(nothing, unfinished, Ended(0)), "exit_status": None}
+        summary = {**_summary(unfinished, Ended(0), []), "exit_status": None}
         for option, path in self._paths.items():
             is_plain = os.path.isfile(path) or not os.path.exists(path)
-            if is_plain and (problem := _write(option, path, summary)):
+            if is_plain and (problem := self._write(option, summary, [])):
                 raise ResultError(problem)
 
     @property
@@ -51,24 +60,27 @@ class ResultFiles:
         return bool(self._paths)
 
     def write(self, outcome: ledger.Outcome, judged: verdict.Verdict, ended: Ended) -> bool:
-        summary = _summary(outcome, judged, ended) if self._paths else {}
-        problems = [problem for option, path in self._paths.items() if (problem := _write(option, path, summary))]
+        stories = _stories(outcome) if self._paths and outcome.findings else []
+        summary = _summary(judged, ended, [story.finding for story in stories])
+        problems = [problem for option in self._paths if (problem := self._write(option, summary, stories))]
         for problem in problems:
             complain(problem)
         return not problems
 
+    def _write(self, option: str, summary: dict[str, Any], stories: list[_Story]) -> str:
+        """Gives the reason if it cannot."""
+        if option == "--html":
+            text = sections.render({**summary, "findings": [story.quoted for story in stories]}, self._program)
+        else:
+            text = json.dumps(summary["findings"] if option == "--report" else summary, indent=2) + "\n"
+        try:
+            self._paths[option].write_text(text, encoding="utf-8")
+        except OSError as error:
+            return f"{option}: cannot write {str(self._paths[option])!r}: {error.strerror}"
+        return ""
 
-def _write(option: str, path: Path, summary: dict[str, Any]) -> str:
-    """Gives the reason if it cannot."""
-    text = json.dumps(summary["findings"] if option == "--report" else summary, indent=2) + "\n"
-    try:
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        return f"{option}: cannot write {str(path)!r}: {error.strerror}"
-    return ""
 
-
-def _summary(outcome: ledger.Outcome, judged: verdict.Verdict, ended: Ended) -> dict[str, Any]:
+def _summary(judged: verdict.Verdict, ended: Ended, findings: list[dict[str, Any]]) -> dict[str, Any]:
     files = ended.files
     return {
         "version": _VERSION,
@@ -78,7 +90,7 @@ def _summary(outcome: ledger.Outcome, judged: verdict.Verdict, ended: Ended) -> 
         "audited_steps": judged.watched["audited"],
         "processes": judged.processes,
         "exit_status": ended.status,
-        "findings": _findings(outcome) if outcome.findings else [],
+        "findings": findings,
         "recorded_steps": judged.watched["recorded_steps"],
         "modules": judged.watched["modules"],
         "not_checked": judged.not_checked,
@@ -91,13 +103,19 @@ def _summary(outcome: ledger.Outcome, judged: verdict.Verdict, ended: Ended) -> 
     }
 
 
-def _findings(outcome: ledger.Outcome) -> Any:
+def _stories(outcome: ledger.Outcome) -> list[_Story]:
     from leaflint.cli.formats.json import render
     from leaflint.cli.formats.places import Places
     from leaflint.debug.observed import as_finding, in_notebooks
     from leaflint.project.project import Project
 
     project = Project(Path.cwd())
-    findings = [as_finding(in_notebooks(record, outcome.cells, project), project) for record in outcome.findings]
-    findings.sort(key=lambda one: (one.span, one.code))
-    return json.loads(render(findings, Places(project), Painter(colour=False)))
+    places, stories = Places(project), []
+    pairs = [(as_finding(in_notebooks(one, outcome.cells, project), project), one) for one in outcome.findings]
+    for finding, record in sorted(pairs, key=lambda pair: (pair[0].span, pair[0].code)):
+        (plain,) = json.loads(render([finding], places, Painter(colour=False)))
+        spans = (finding.span, *(label.span for label in finding.related))
+        own, *quotes = (places.file(span.path).line(span.line) for span in spans)
+        related = [{**label, "quote": quote} for label, quote in zip(plain["related"], quotes, strict=True)]
+        stories.append(_Story(plain, {**plain, "quote": own, "related": related, "advice": record["advice"]}))
+    return stories

@@ -41,11 +41,14 @@ def run_duties() -> None:
 def _say_last_words() -> None:
     folder = os.environ.get("LEAFLINT_RUN", "")
     if os.environ.get("LEAFLINT_KEEPER") == str(os.getpid()) and os.path.isdir(folder):
-        from . import ledger, verdict
+        from . import ledger, unattended, verdict
 
         outcome, error = ledger.close(folder), getattr(sys, "last_value", None)
         failure = "" if error is None else f"ended with {type(error).__name__}"
-        sys.stderr.write("".join(outcome.untold) + verdict.judge(outcome, None, failure).render())
+        judged = verdict.judge(outcome, None, failure)
+        # A variable reaches every Python of a job, and most were never meant to train.
+        if judged.processes or not unattended.is_on():
+            sys.stderr.write("".join(outcome.untold) + judged.render())
 
 
 def was_interrupted() -> bool:

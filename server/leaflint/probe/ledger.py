@@ -73,6 +73,12 @@ def torch_processes(folder: str) -> list[int]:
 
 
 def close(folder: str) -> Outcome:
+    outcome = gather(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    return outcome
+
+
+def gather(folder: str) -> Outcome:
     def gathered(part: str) -> list[Any]:
         return [one for saved in read(folder, part).values() for one in saved]
 
@@ -82,7 +88,6 @@ def close(folder: str) -> Outcome:
     watched = [max(records, key=progress) for records in read(folder, "watched").values()]
     stories = [*gathered("stories"), *(one["text"] for one in untold)]
     has_torch, cells = bool(watched or findings or torch_processes(folder)), dict(gathered("cells"))
-    shutil.rmtree(folder, ignore_errors=True)
     return Outcome([*findings.values(), *untold], stories, watched, has_torch, cells)
 
 

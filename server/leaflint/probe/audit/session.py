@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import ledger, stopping
+from .. import ledger, stopping, unattended
 from ..guard import harmless
 from ..record import hooks
 from ..record.journal import Operation, journal
@@ -272,6 +272,8 @@ class Session:
 
     def _rest(self) -> None:
         self.conclude(When.AUDITED)
+        if unattended.is_on():
+            unattended.tell_verdict_so_far(self.watched())
         self.announce("gap")
         self.is_watching, self.last_pass = False, None
         if self._rests:

@@ -52,6 +52,7 @@ def record(story: Story) -> dict[str, Any]:
         "code": story.code,
         "severity": story.severity,
         "message": story.message() + (f" (in {output.test})" if output.test else ""),
+        "advice": story.advice,
         "place": [os.path.abspath(path), line],
         "steps": [[os.path.abspath(step.place.path), step.place.line, step.text] for step in story.told()],
     }
