@@ -28,7 +28,7 @@ def unchanged(modules: list[Module]) -> list[str]:
     idle = [module for module in modules if module["changed"] < module["trainable"]]
     frozen = [module for module in modules if not module["trainable"] and not module["changed"]]
     kinds = (("did not change", idle), ("frozen", frozen))
-    return [f"{title}: {listed(_wholes(members, modules))}" for title, members in kinds if members]
+    return [f"{title}: {listed(wholes(members, modules))}" for title, members in kinds if members]
 
 
 def _shortened(name: str) -> str:
@@ -77,12 +77,12 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3g}".replace("e-0", "e-").replace("e+0", "e")
 
 
-def _wholes(members: list[Module], modules: list[Module]) -> list[str]:
+def wholes(members: list[Module], modules: list[Module]) -> list[str]:
     """Names the members by the largest modules that hold no others."""
     chosen = {module["name"] for module in members}
     mixed = {prefix for one in modules if one["name"] not in chosen for prefix in _prefixes(one["name"])}
-    wholes = (next((one for one in _prefixes(m["name"]) if one not in mixed), m["name"]) for m in members)
-    names = list(dict.fromkeys(wholes))
+    largest = (next((one for one in _prefixes(m["name"]) if one not in mixed), m["name"]) for m in members)
+    names = list(dict.fromkeys(largest))
     return names if len(names) <= _MOST_NAMES else list(dict.fromkeys(_joined(names, mixed)))
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Iterator, Sequence
 
 from leaflint.cli.page.markup import Markup, tag
-from leaflint.probe.table import Module, last, number
+from leaflint.probe.table import Module, last, number, wholes
 from leaflint.probe.wording import listed
 
 _WIDTH, _LEFT, _RIGHT, _TOP, _PLOT = 960, 64, 12, 10, 170
@@ -36,9 +37,11 @@ def through_layers(modules: list[Module], steps: list[int], field: str, *, has_m
     parts, keys = list(_grid(scale.ticks())), []
     for order, index in enumerate(lines):
         style = f"age{len(lines) - 1 - order}"
-        values = [module[field][index] for module in modules]
-        points = [(_LEFT + (place + 0.5) * column, _y(scale.share(one))) for place, one in enumerate(values) if one]
-        parts += _line(points, style)
+        values = [(place, module[field][index]) for place, module in enumerate(modules) if module["trainable"]]
+        for flows, run in itertools.groupby(values, lambda pair: bool(pair[1])):
+            if flows:
+                points = [(_LEFT + (place + 0.5) * column, _y(scale.share(value))) for place, value in run]
+                parts += _line(points, style, len(values))
         keys.append(_key(style, f"step {steps[index]}"))
     bottom = _TOP + _PLOT
     rows = _spread(len(steps), _MOST_ROWS) if has_map else []
@@ -46,7 +49,7 @@ def through_layers(modules: list[Module], steps: list[int], field: str, *, has_m
     for row, index in enumerate(rows):
         top = bottom + 14 + row * height
         parts += _map_row([_shade(one, one[field][index], steps[index], scale) for one in modules], top, height)
-        if row in _spread(len(rows), 6):
+        if row % math.ceil(16 / height) == 0:
             parts.append(tag("text", f"step {steps[index]}", x=_LEFT - 6, y=top + height / 2 + 4, class_="end"))
     if rows:
         bottom += 14 + len(rows) * height
@@ -65,10 +68,10 @@ def through_layers(modules: list[Module], steps: list[int], field: str, *, has_m
 
 
 def rates(modules: list[Module], steps: list[int]) -> Markup | None:
-    groups: dict[tuple[float | None, ...], list[str]] = {}
-    for module in modules:
-        if module["learning_rate"] is not None:
-            groups.setdefault(tuple(module["learning_rates"]), []).append(module["name"])
+    groups: dict[tuple[float | None, ...], list[Module]] = {}
+    trained = [module for module in modules if module["learning_rate"] is not None]
+    for module in trained:
+        groups.setdefault(tuple(module["learning_rates"]), []).append(module)
     if not groups:
         return None
     shown = sorted(groups, key=lambda series: -len(groups[series]))[:_MOST_RATES]
@@ -77,10 +80,10 @@ def rates(modules: list[Module], steps: list[int]) -> Markup | None:
     places = [_LEFT + (index + 0.5) * _INNER / len(steps) for index in range(len(steps))]
     for order, series in enumerate(shown):
         points = [(x, _y(max(rate, 0) / highest)) for x, rate in zip(places, series, strict=True) if rate is not None]
-        parts += _line(points, f"hue{order}")
-        names = "all that train" if len(groups) == 1 else listed(groups[series])
+        parts += _line(points, f"hue{order}", len(points))
+        names = "all that train" if len(groups) == 1 else listed(wholes(groups[series], trained))
         keys.append(_key(f"hue{order}", f"{number(last(list(series)))}: {names}"))
-    for index in _spread(len(steps), 10):
+    for index in range(0, len(steps), math.ceil(len(steps) / 12)):
         parts.append(tag("text", f"step {steps[index]}", x=f"{places[index]:.1f}", y=_y(0) + 18, class_="middle"))
     if len(groups) > len(shown):
         keys.append(tag("li", f"and {len(groups) - len(shown):,} more, in the table"))
@@ -102,13 +105,13 @@ def _grid(ticks: list[tuple[float, str]]) -> Iterator[Markup]:
         yield tag("text", label, x=_LEFT - 6, y=_y(share) + 4, class_="end")
 
 
-def _line(points: list[tuple[float, float]], style: str) -> list[Markup]:
+def _line(points: list[tuple[float, float]], style: str, crowd: int) -> list[Markup]:
     """Through many points a line would be a smear, so they are only dots."""
     dots = "".join(f"M{x:.1f} {y}h0" for x, y in points)
-    if len(points) > _MOST_DOTS * 2:
+    if crowd > _MOST_DOTS * 2:
         return [tag("path", d=dots, class_=f"dots fine {style}")]
     line = tag("polyline", points=" ".join(f"{x:.1f},{y}" for x, y in points), class_=f"line {style}")
-    return [line, tag("path", d=dots, class_=f"dots {style}")] if len(points) <= _MOST_DOTS else [line]
+    return [line, tag("path", d=dots, class_=f"dots {style}")] if crowd <= _MOST_DOTS else [line]
 
 
 def _shade(module: Module, value: float | None, step: int, scale: _LogScale) -> str:
@@ -133,6 +136,8 @@ def _map_row(shades: list[str], top: int, height: int) -> list[Markup]:
 def _labels(modules: list[Module]) -> Iterator[tuple[int, str]]:
     """The first module of each block, as far as there is room."""
     names = [module["name"] if len(modules) <= _MOST_LABELS else block_of(module) for module in modules]
+    shared = len(os.path.commonprefix(names).rpartition(".")[0])
+    names = [name[shared:].lstrip(".") for name in names]
     free = 0.0
     for place, name in enumerate(names):
         if place >= free and (place == 0 or names[place - 1] != name):
