@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections.abc import Iterator, Sequence
 
 from leaflint.cli.page.markup import Markup, tag
@@ -136,8 +135,8 @@ def _map_row(shades: list[str], top: int, height: int) -> list[Markup]:
 def _labels(modules: list[Module]) -> Iterator[tuple[int, str]]:
     """The first module of each block, as far as there is room."""
     names = [module["name"] if len(modules) <= _MOST_LABELS else block_of(module) for module in modules]
-    shared = len(os.path.commonprefix(names).rpartition(".")[0])
-    names = [name[shared:].lstrip(".") for name in names]
+    while all("." in name for name in names) and len({name.partition(".")[0] for name in names}) == 1:
+        names = [name.partition(".")[2] for name in names]
     free = 0.0
     for place, name in enumerate(names):
         if place >= free and (place == 0 or names[place - 1] != name):
