@@ -93,7 +93,7 @@ async def test_broken_settings_are_marked_on_their_line_and_left_as_they_are(edi
     assert editor.text_at(settings.as_uri(), mistake.range).strip() == "disable = ["
     assert "`ignore`" in mistake.message
     (found,) = await editor.diagnostics(uri)
-    assert (await editor.actions(uri, found))[-1].title.endswith("on this line")
+    assert (await editor.actions(uri, found, only=["quickfix"]))[-1].title.endswith("on this line")
 
 
 async def test_a_python_that_is_none_gets_a_message(start, tmp_path):

@@ -14,6 +14,7 @@ from leaflint.project.file_cache import FileCache
 from leaflint.project.footprint import Answer, Footprint, Question
 from leaflint.project.importers import ImportIndex
 from leaflint.project.imports import Resolver
+from leaflint.project.lessons import FileLessons, Lessons
 from leaflint.project.settings import FILE_NAME, Settings, SettingsFinder
 from leaflint.project.types.oracle import Types
 from leaflint.source.errors import SourceError
@@ -47,6 +48,8 @@ class Project:
         self.types = Types(self.root, python, cache=cache)
         self._select, self._ignore = select, ignore
         self.footprint: Footprint | None = None
+        self.lessons = Lessons()
+        """What audits have taught. An analysis asks through `taught`."""
         self._saved = FileCache()
         self._overlays: dict[Path, SourceFile] = {}
         self._settings = SettingsFinder(self._with_chosen_rules)
@@ -133,6 +136,13 @@ class Project:
         """The class and the bases of the expression that ends there, as far as jedi can tell."""
         classes = self.types.ancestry_at(self._file_or_nothing(path), line, column)
         return self._noted(("classes_at", path, line, column), classes)
+
+    def taught(self) -> Mapping[Path, FileLessons]:
+        self.lessons_digest()
+        return self.lessons.files
+
+    def lessons_digest(self) -> str:
+        return self._noted(("lessons_digest",), self.lessons.digest)
 
     def resolve(self, importer: Path, module: str, level: int = 0) -> Path | None:
         """One of the project's own modules: a file, a package's `__init__.py`, or a namespace package's folder."""
