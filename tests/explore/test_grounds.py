@@ -55,6 +55,27 @@ def test_a_branch_that_holds_the_remedy_is_trusted():
     assert found(text) == []
 
 
+def test_a_branch_that_only_adds_code_is_named():
+    text = """
+        y = torch.ones(3)
+        if settings["learn"]:
+            y.requires_grad_()
+        y.exp().numpy()
+    """
+    assert found(text) == [("warning", "option", 'when `settings["learn"]` is true')]
+
+
+def test_a_test_that_only_feeds_a_named_one_is_not_named():
+    text = """
+        y = w.exp()
+        twice = settings["inner"] and settings["outer"]
+        if twice:
+            y.sum().backward()
+        y.mean().backward()
+    """
+    assert found(text) == [("warning", "option", "when `twice` is true")]
+
+
 def test_two_separate_tests_may_exclude_each_other():
     text = """
         y = w.exp()

@@ -10,9 +10,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Hashable, Iterable
 from itertools import chain, combinations
+from typing import Final
 
 from leaflint.explore import selection, settling
-from leaflint.explore.neighbours import STEPS_FOR_RERUNS, Need, Neighbours, Trial, is_in_the_story
+from leaflint.explore.neighbours import Need, Neighbours, Trial, is_in_the_story
 from leaflint.explore.planner import other_side
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import syntax
@@ -20,14 +21,16 @@ from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.paths import Basis, Decision
-from leaflint.model.events import Fault
+from leaflint.model.events import Fault, LayerCall
 from leaflint.model.trace import catches_faults
 from leaflint.rules import registry
 from leaflint.rules.consequences import without_consequences
 from leaflint.rules.diagnosis import Diagnosis, quoted
 from leaflint.rules.policy import Cost
 
-_SETTINGS = (Basis.FLAG, Basis.DEFAULT)
+_SETTINGS: Final = (Basis.FLAG, Basis.DEFAULT)
+_LONG_RUN: Final = 6_000
+"""In statements. Once a file has used up its budget, the faults of such a run are not examined."""
 
 
 class Examiner:
@@ -56,12 +59,12 @@ class Examiner:
         doubtful = [d for d in decisions if not (d.basis in (*_SETTINGS, Basis.FINITE) and d.usual)]
         if any(_switches_the_cut(d, diagnosis) for d in decisions if d not in doubtful):
             return None
-        is_too_costly = self._explorer.is_spent and run.machine.steps > STEPS_FOR_RERUNS
+        is_too_costly = self._explorer.is_spent and run.machine.steps > _LONG_RUN
         grounds = None
         if not is_too_costly or failure.node in self._known_to_raise:
             guards = [d for d in doubtful if _plainly_leads_to(d, run, diagnosis)]
             others = self._neighbours.needs(run, diagnosis, [d for d in doubtful if d not in guards])
-            grounds = self._weigh(run, diagnosis, chain(map(Need, guards), others))
+            grounds = self._weigh(run, diagnosis, chain((_as_need(guard, diagnosis) for guard in guards), others))
         if grounds is None:
             self._explorer.progress.lose([failure, diagnosis.site])
         elif diagnosis.cost is Cost.RAISES:
@@ -96,12 +99,15 @@ class Examiner:
             if selection.may_pass_over(decision, diagnosis.event, run.trace):
                 return None
             return [_option(decision)] if self._may_be_dead(run, decision, diagnosis) else []
-        if decision.basis is Basis.DEFAULT and raises:
+        if raises and (decision.basis is Basis.DEFAULT or _builds_a_layer_of_the_story(decision, run, diagnosis)):
+            return [_option(decision)]
+        may_be_meant = diagnosis.cost is Cost.FREEZES or diagnosis.cut is not None
+        if may_be_meant or decision.basis is Basis.FINITE or not is_in_the_story(decision, diagnosis):
+            return None
+        if any(map(decision.encloses, diagnosis.places)) or _only_adds_code(decision, run):
             return [_option(decision)]
         # A branch that is left out may be the remedy, which the author has put under the very test that calls for it.
-        does_the_harm = is_in_the_story(decision, diagnosis) and any(map(decision.encloses, diagnosis.places))
-        may_be_meant = diagnosis.cost is Cost.FREEZES or diagnosis.cut is not None
-        return [_option(decision)] if does_the_harm and not may_be_meant else None
+        return [Presumption(Ground.OPTION)] if need.skipped else None
 
     def _may_be_dead(self, run: Run, guard: Decision, diagnosis: Diagnosis) -> bool:
         """Code that always raises, in a program that people run, is most likely in a branch that they do not take."""
@@ -129,16 +135,33 @@ def _weigh_untried(need: Need, diagnosis: Diagnosis) -> list[Presumption] | None
 
 def _is_guard(need: Need, diagnosis: Diagnosis) -> bool:
     """Whether the test decides only if the faulty code runs at all, as the choice of a model does."""
-    if diagnosis.event.site.statement not in need.executed_without:
+    if diagnosis.event.site.statement in need.skipped:
         return True
-    return not is_in_the_story(need.decision, diagnosis) and diagnosis.site.statement not in need.executed_without
+    picks_the_cause = need.still_fails or diagnosis.site.statement in need.skipped
+    return picks_the_cause and not is_in_the_story(need.decision, diagnosis)
+
+
+def _as_need(guard: Decision, diagnosis: Diagnosis) -> Need:
+    inside = (place.statement for place in diagnosis.places if guard.encloses(place))
+    return Need(guard, frozenset((diagnosis.event.site.statement, *inside)))
+
+
+def _builds_a_layer_of_the_story(decision: Decision, run: Run, diagnosis: Diagnosis) -> bool:
+    places = {place.node for place in diagnosis.places}
+    return any(call.site.node in places and decision.encloses(call.layer.site) for call in run.trace.of(LayerCall))
+
+
+def _only_adds_code(decision: Decision, run: Run) -> bool:
+    """The run has entered an `if` that has no `else` and no jump, so it has left nothing out."""
+    branch = decision.site.statement
+    return isinstance(branch, ast.If) and not other_side(decision, run) and not syntax.leaves(branch.body)
 
 
 def _may_exclude_each_other(tests: list[Need], diagnosis: Diagnosis) -> bool:
-    """One unknown test brings the harm about and a separate one lets it show, so perhaps no run takes both."""
+    """Two unknown tests each let another part of the story run, so perhaps no run takes both."""
     near = [n for n in tests if n.decision.basis not in _SETTINGS and is_in_the_story(n.decision, diagnosis)]
     return any(
-        not ((_is_guard(one, diagnosis) and _is_guard(other, diagnosis)) or _are_nested(one.decision, other.decision))
+        one.skipped.isdisjoint(other.skipped) and not _are_nested(one.decision, other.decision)
         for one, other in combinations(near, 2)
     )
 

@@ -14,7 +14,7 @@ from leaflint.interpreter.state.paths import ASSUMES_MORE, Basis, Decision
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.policy import Cost
 
-STEPS_FOR_RERUNS: Final = 6_000
+_STEPS_FOR_RERUNS: Final = 10_000
 """The statements that the reruns for one fault may run, before decisions are only turned in large groups."""
 _MOST_RERUNS: Final = 28
 _MOST_TURNED_SINGLY: Final = 3
@@ -37,14 +37,17 @@ class Need:
     """A decision without which the fault is gone, or may be."""
 
     decision: Decision
-    executed_without: Set[ast.stmt] = frozenset()
-    """The statements that run when it goes the other way."""
+    skipped: frozenset[ast.stmt] = frozenset()
+    """The statements of the story that do not run when it goes the other way."""
+    still_fails: bool = False
+    """The same statement then fails too, for another cause."""
     trial: Trial = Trial.DONE
 
 
 @dataclass(eq=False, frozen=True, slots=True)
 class _Rerun:
     faults: frozenset[Hashable]
+    failures: frozenset[tuple[str, ast.AST]]
     executed: Set[ast.stmt]
     decided: frozenset[Hashable]
 
@@ -57,7 +60,7 @@ class Neighbours:
 
     def needs(self, run: Run, diagnosis: Diagnosis, suspects: list[Decision]) -> Iterator[Need]:
         """Turns the suspects in groups, and halves each group that ends the fault. It reruns only as it is read."""
-        self._steps_left = STEPS_FOR_RERUNS
+        self._steps_left = _STEPS_FOR_RERUNS
         presumed = [d for d in suspects if d.basis.is_presumed and (d.taken or d.basis is not Basis.TYPE)]
         tests = [d for d in suspects if not d.basis.is_presumed]
         near = [d for d in tests if is_in_the_story(d, diagnosis)]
@@ -78,7 +81,8 @@ class Neighbours:
                     hidden_groups.append(hidden)
                 return
             if len(group) == 1:
-                yield Need(group[0], rerun.executed)
+                skipped = frozenset(place.statement for place in diagnosis.places) - rerun.executed
+                yield Need(group[0], skipped, (diagnosis.code, diagnosis.event.site.node) in rerun.failures)
                 return
             first, second = group[: len(group) // 2], group[len(group) // 2 :]
             has_passed = so_far is Trial.GROUP_PASSES or diagnosis.event.site.statement in rerun.executed
@@ -102,8 +106,10 @@ class Neighbours:
         if key not in self._reruns:
             other = self._explorer.run(run.entry, plan)
             self._steps_left -= other.machine.steps
-            faults = frozenset(each.identity for each in self._diagnose(other))
-            self._reruns[key] = _Rerun(faults, other.machine.executed, frozenset(other.decisions))
+            found = self._diagnose(other)
+            faults = frozenset(each.identity for each in found)
+            failures = frozenset((each.code, each.event.site.node) for each in found)
+            self._reruns[key] = _Rerun(faults, failures, other.machine.executed, frozenset(other.decisions))
         return self._reruns[key]
 
 

@@ -43,13 +43,14 @@ def test(m: Machine, node: ast.expr, prefer: bool = True) -> bool:
 
 
 def _answer_for_finite_numbers(test: ast.AST) -> bool | None:
-    """Of `isnan(x)` and its like, also with a reduction or a cast around it."""
+    """Of `isnan(x)` and its like, also with a reduction, a cast or a comprehension around it."""
     while isinstance(test, ast.Call):
         if (answer := _OF_FINITE_NUMBERS.get(syntax.last_name(test.func))) is not None:
             return answer
         if syntax.last_name(test.func) not in ("any", "all", "item", "bool"):
             break
         test = test.args[0] if test.args else getattr(test.func, "value", test.func)
+        test = test.elt if isinstance(test, ast.ListComp | ast.GeneratorExp) else test
     return None
 
 

@@ -96,7 +96,7 @@ def is_used_as_scaler(w: World, name: str, call: Call) -> bool:
 
 def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
     """`loss.backward()`, `output.backward(gradient)` or `engine.backward(loss)`."""
-    own, first = shadows.known_tensor(symbol), call.get(0)
+    own, first = None if notes_of(symbol).is_engine else shadows.known_tensor(symbol), call.get(0)
     if first is None or (own is not None and own.op != "call" and (own.computed or own.requires_grad is not None)):
         if (tensor := shadows.as_tensor(w, symbol)) is None:
             return MISSING

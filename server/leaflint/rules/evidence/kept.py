@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Set
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Final
 
 from leaflint.interpreter.objects.containers import parts_of
-from leaflint.interpreter.state.values import Seq, Table
+from leaflint.interpreter.state.values import Extent, Seq, Table
 from leaflint.model.events import Kept
 from leaflint.model.graph.tensors import Edge, Node
 from leaflint.model.graph.walks import Target
@@ -31,17 +31,8 @@ class Store:
 
     def still_held(self) -> list[Kept]:
         """The first additions that the container has not let go of."""
-        container = self.container
-        if container is None:
-            return self.additions[:_MOST_ADDITIONS]
-        if isinstance(container, Seq) and container.bounded:
-            return []
-        items = parts_of(container)
-        seen = container.last_seen if isinstance(container, Seq) else None
-        if seen is not None and seen[0] >= self.additions[-1].site.time:
-            items = seen[1]  # What becomes of it after the loop does not matter.
-        held = {id(known_tensor(part)) for item in items for part in parts_of(item)}
-        return [kept for kept in self.additions if kept.lasts_an_epoch or id(kept.tensor) in held][:_MOST_ADDITIONS]
+        held = (kept for kept in self.additions if kept.holder is None or _is_still_held(kept, kept.holder, self))
+        return list(islice(held, _MOST_ADDITIONS))
 
     def two_turns(self) -> tuple[Kept, Kept] | None:
         """Two additions in different turns of a loop, of which the second does not replace the first."""
@@ -53,11 +44,30 @@ class Store:
         return None
 
 
+def _is_still_held(kept: Kept, container: Seq | Table, store: Store) -> bool:
+    if isinstance(container, Seq) and container.bounded:
+        return False
+    items = parts_of(container)
+    if isinstance(container, Seq) and (seen := container.last_seen) is not None:
+        added = (each.site.time for each in store.additions if each.holder is container)
+        if seen[0] >= max(added):
+            items = seen[1]  # What becomes of it after the loop does not matter.
+    return kept.lasts_an_epoch or any(known_tensor(part) is kept.tensor for item in items for part in parts_of(item))
+
+
 def stores(trace: Trace) -> list[Store]:
     found: dict[tuple[ast.AST, object], Store] = {}
     for kept in trace.of(Kept):
         if kept.site.iteration is not None:
-            found.setdefault((kept.site.node, kept.holder), Store(kept.holder)).additions.append(kept)
+            # A `defaultdict` that the run has lost track of gives a new container each time, in place of the real one.
+            is_made_up = (
+                kept.holder is not None
+                and kept.holder.extent is Extent.OPEN
+                and isinstance(kept.holder.node, ast.Subscript)
+            )
+            found.setdefault(
+                (kept.site.node, Extent.OPEN if is_made_up else kept.holder), Store(kept.holder)
+            ).additions.append(kept)
     return list(found.values())[:_MOST_STORES]
 
 

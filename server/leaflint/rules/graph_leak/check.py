@@ -28,6 +28,8 @@ _UNFREED: Final = (
     "the graph of every step alive, with activations that no backward frees, so memory grows with the loop"
 )
 _ACTIVATIONS: Final = "the graph of every batch alive, with all its activations, so memory grows with the loop"
+_SUMS: Final = ("add", "sum")
+_WEIGHTINGS: Final = ("mul", "truediv", "div")
 _MOST_NODES: Final = 8
 _MOST_TERMS: Final = 64
 
@@ -66,11 +68,13 @@ class _Graphs:
 
 
 def _terms(backward: Backward) -> list[Node]:
-    """The loss, and what it is the sum of."""
+    """The loss, and what it is the weighted sum of."""
     terms = [edge.target for edge in backward.edges if isinstance(edge.target, Node)]
     for term in terms:
-        if term.op.lstrip("ir") in ("add", "sum") and len(terms) < _MOST_TERMS:
-            terms += [e.target for e in term.edges if isinstance(e.target, Node) and e.tensor.likely_has_graph]
+        parts = [e.target for e in term.edges if isinstance(e.target, Node) and e.tensor.likely_has_graph]
+        op = term.op.lstrip("ir")
+        if len(terms) < _MOST_TERMS and (op in _SUMS or (op in _WEIGHTINGS and len(parts) == 1)):
+            terms += parts
     return terms
 
 
@@ -164,7 +168,7 @@ def _is_outdated(trace: Trace, first: Kept, second: Kept, graphs: _Graphs) -> bo
         return False
     weights = set(leaves_behind([first.edge], sure_only=not is_computed_like_a_loss))
     steps = trace.between(Step, first.site.time, second.site.time)
-    return any(applied.leaf in weights and applied.leaf.is_parameter for step in steps for applied in step.applied)
+    return any(held in weights and held.is_parameter for step in steps if step.applied for held in step.held)
 
 
 def _diagnosis(kept: Kept, cost: Cost, what: str, note: Note, variant: str) -> Diagnosis:
