@@ -5,6 +5,7 @@ import pytest
 from leaflint.analysis import Analysis
 from leaflint.project.project import Project
 from leaflint.rules.finding import Severity
+from scripts import shapes
 
 FAULT = "torch.ones(3, requires_grad=True).numpy()\n"
 CALL_TREE = "def f0(x):\n    return x + 1\n" + "".join(
@@ -118,3 +119,26 @@ for _ in range(10):
 """
     report = report_on(text + HEAVY["exponential call tree"], tmp_path)
     assert [(f.code, f.span.line) for f in report.findings] == [("unregistered-module", 7)]
+
+
+def test_a_model_that_changes_between_unfollowed_calls_is_doubted_anew(tmp_path):
+    text = """import torch, tracker
+model = torch.nn.Sequential(torch.nn.Linear(2, 2))
+tracker.watch(model)
+model.append(torch.nn.Linear(2, 1))
+model.zero_grad()
+{}
+print(model[1].weight.grad.norm())
+"""
+    assert [f.code for f in report_on(text.format("model.zero_grad()"), tmp_path).findings] == ["grad-none"]
+    assert not report_on(text.format("tracker.fit(model)"), tmp_path).findings
+    assert not report_on(text.format("tracker.fit(model); model.zero_grad(); tracker.fit(model)"), tmp_path).findings
+
+
+def test_handing_over_large_models_counts_as_work_and_hides_no_later_fault(tmp_path):
+    analysis = Analysis(Project(shapes.write(shapes.crowd(2), tmp_path), cache=False))
+    assert [f.code for f in analysis.check(tmp_path / "train.py").findings] == ["nonleaf-grad"]
+    handing_over = analysis.cost(tmp_path / "train.py")
+    analysis.project.set_overlay(tmp_path / "train.py", (tmp_path / "train.py").read_text().replace("nets)", "0)"))
+    analysis.check(tmp_path / "train.py")
+    assert analysis.cost(tmp_path / "train.py") < handing_over

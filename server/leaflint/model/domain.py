@@ -34,7 +34,7 @@ from leaflint.model.nn import freezing, layers, module_api, modules, proxies
 from leaflint.model.ops import arrays, distributions, indexing, ops, tensor_api
 from leaflint.model.ops.opdata import optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
-from leaflint.model.unknown import doubts, outputs, presumed_graphs, shadows, unknown_modules, unknowns
+from leaflint.model.unknown import doubts, outputs, parcels, presumed_graphs, shadows, unknown_modules, unknowns
 from leaflint.model.world import World
 from leaflint.source.file import SourceFile
 
@@ -268,6 +268,9 @@ class TorchDomain(World):
             return MISSING
         make = self.libraries.annotation_of(named.name) if isinstance(named := annotation(), Library) else None
         return MISSING if make is None else make(self, node)
+
+    def packed(self, value: Value) -> Value:
+        return parcels.packed(value)
 
     def parts(self, value: Value) -> Iterable[Value]:
         return () if type(value) is Tensor else doubts.parts(value)

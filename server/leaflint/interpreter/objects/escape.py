@@ -64,6 +64,13 @@ def lend(m: Machine, access: Access, node: ast.AST, *values: Value) -> tuple[Val
                 reached.append(value)
                 if value.meaning is not None or value.notes is not None:
                     pending += m.domain.parts(value)
+        elif isinstance(value, (Foreign, Instance)) and (packed := m.domain.packed(value)) is not value:
+            if not isinstance(packed, Foreign):
+                pending.append(packed)
+            elif id(packed) not in seen:
+                seen.add(id(packed))
+                reached.append(packed)
+                pending += m.domain.parts(packed)
         elif isinstance(value, Foreign):
             reached.append(value)
             pending += m.domain.parts(value)

@@ -74,6 +74,9 @@ class Domain(Protocol):
     def annotated(self, name: str, annotation: Callable[[], Value], node: ast.AST) -> Value:
         """An unknown argument of a library's class. `name` is how the annotation ends, and spares evaluating it."""
 
+    def packed(self, value: Value) -> Value:
+        """What to hand to unseen code in place of an instance or a foreign value: itself, or one that stands for it."""
+
     def parts(self, value: Value) -> Iterable[Value]:
         """The values that a foreign value, a symbol or an instance holds out of the interpreter's sight."""
 

@@ -27,6 +27,7 @@ _SMALL_BUDGET: Final = 200
 """For a statement that has used up its budget before, and for all once the run has used up its own."""
 MAX_DEPTH: Final = 28
 _CANCEL_INTERVAL: Final = 64
+_VALUES_PER_STEP: Final = 24
 
 Observer = Callable[[ast.AST, Value], None]
 
@@ -57,6 +58,7 @@ class Machine:
         self.catching: tuple[str, ...] = ()
         self.clock = 0
         self.steps = 0
+        self._next_look = _CANCEL_INTERVAL
         self.allowance = STEPS_PER_RUN
         self.deadline = math.inf
         """Past this many steps, a call raises `Overdue`."""
@@ -99,8 +101,14 @@ class Machine:
         self.statement = statement
         self.executed.add(statement)
         self.steps += 1
-        if not self.steps % _CANCEL_INTERVAL and self.cancelled is not None and self.cancelled():
-            raise Cancelled
+        if self.steps >= self._next_look and self.cancelled is not None:
+            self._next_look = self.steps + _CANCEL_INTERVAL
+            if self.cancelled():
+                raise Cancelled
+
+    def count_work(self, values: int) -> None:
+        """One statement can take as long as thousands, so going through many values counts as steps too."""
+        self.steps += values // _VALUES_PER_STEP
 
     def renew_budget(self, statement: ast.stmt | None = None) -> None:
         """So that set-up code never spends what the training step needs."""

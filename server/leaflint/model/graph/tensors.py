@@ -265,6 +265,12 @@ class Tensor(Foreign):
         return self
 
 
+class Packed(Foreign):
+    """Stands for many tensors that code which is not followed has been given."""
+
+    tensors: list[Tensor]
+
+
 def mode_at(site: Site) -> Mode:
     assert isinstance(site.ambient, Mode)
     return site.ambient

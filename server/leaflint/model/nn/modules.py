@@ -69,6 +69,8 @@ class ModuleState:
     """Code that is not followed may have given it more attributes."""
     foreign_parts: Symbol | None = None
     """Stands for whatever an unknown base class adds."""
+    parcel: Value = None
+    """It and its parts, as they were when unseen code last had them."""
 
 
 def state_of(value: Value) -> ModuleState | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterable
 
 from leaflint.interpreter.state.values import Extent, Instance, Seq, Symbol, Table, Value
 from leaflint.model.events import Optimizer
@@ -37,7 +37,7 @@ def unclaimed(w: World) -> list[Tensor]:
     return [leaf for leaf in w.leaves if leaf not in claimed or leaf.lost_at is not None]
 
 
-def rests_around(w: World, tensors: Collection[Tensor]) -> list[Tensor]:
+def rests_around(w: World, tensors: Iterable[Tensor]) -> list[Tensor]:
     """The stand-ins of the optimizers that hold one of these leaves, or may. What is done to those, is to them."""
     filled = [optimizer for optimizer in w.trace.of(Optimizer) if optimizer.rest.contributions]
     leaves = {tensor for tensor in tensors if tensor.node is None} if filled else set()

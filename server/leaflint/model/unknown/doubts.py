@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
 from typing import Final
 
 from leaflint.index import signs
-from leaflint.interpreter.objects.containers import parts_of
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Access, Instance, Symbol, Value
 from leaflint.model.events import Optimizer
@@ -19,9 +20,11 @@ from leaflint.model.optim import groups, scalers
 from leaflint.model.trace import Power, Unseen
 from leaflint.model.unknown import shadows, unknown_modules
 from leaflint.model.unknown.notes import notes_of
+from leaflint.model.unknown.parcels import Parcel, hidden_parts
 from leaflint.model.world import World
 
 _NOT_FROZEN: Final = "unless code that is not followed freezes the parameters"
+_PACKED_FOR_THE_PRICE_OF_ONE: Final = 4
 
 
 def parts(value: Value) -> Iterable[Value]:
@@ -30,8 +33,10 @@ def parts(value: Value) -> Iterable[Value]:
         return ()
     if isinstance(value, distributions.Distribution):
         return value.tensors
+    if isinstance(value, Parcel):
+        return value.loose
     if (state := modules.state_of(value)) is not None:
-        return [*(() if state.items is None else parts_of(state.items)), *state.hidden.values(), state.foreign_parts]
+        return hidden_parts(state)
     held: list[Value] = [] if (optimizer := groups.optimizer_of(value)) is None else list(groups.held_by(optimizer))
     if isinstance(value, Symbol):
         held.append(shadows.known_tensor(value))
@@ -45,13 +50,12 @@ def is_lasting(value: Value) -> bool:
     """Whether it is a model, an optimizer or the like: an object that is set up once and never replaced."""
     if isinstance(value, Symbol):
         return value.notes is not None and notes_of(value).has_role
-    return isinstance(value, Instance) and value.meaning is not None
+    return isinstance(value, Parcel) or (isinstance(value, Instance) and value.meaning is not None)
 
 
 def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple[Value, ...]:
     """Unseen code gets these values now. Gives those that its result may go on holding."""
     site = w.m.site(node)
-    tensors = [value for value in values if isinstance(value, Tensor)]
     optimizers = [optimizer for value in values if (optimizer := groups.optimizer_of(value)) is not None]
     if access is Access.COMPUTE:
         powers = Power.NONE
@@ -61,29 +65,46 @@ def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple
         powers = Power.FILL_AND_USE  # Nobody relies on a call that is made for its result to clear gradients.
     if access in (Access.COMPUTE, Access.CALL):
         w.last_unseen = site.time
-    for value in values:
+    parcels = [value for value in values if type(value) is Parcel]
+    changed = [parcel for parcel in parcels if not parcel.has_had((access, powers))]
+    unpacked = [*values, *(member for parcel in changed for member in (*parcel.modules, *parcel.tensors))]
+    tensors = [value for value in unpacked if isinstance(value, Tensor)]
+    for value in unpacked:
         _unsettle(w, value, access, site)
     behind = [leaf for tensor in tensors for leaf in _expose_graph(tensor, access, site)]
     if access is Access.CALL and any(isinstance(value, Symbol) and not value.inert for value in values):
         behind += (optimizer.rest for optimizer in w.trace.of(Optimizer) if groups.is_open(optimizer))
     note(w, site, Power.FILL if powers.fills else Power.NONE, behind)
-    note(w, site, powers, tensors, optimizers)
+    as_before = [*chain.from_iterable(parcel.tensors for parcel in parcels if parcel not in changed)]
+    note(w, site, powers, tensors, optimizers, as_before)
+    for parcel in changed:
+        parcel.note_had((access, powers))
+    w.m.count_work(len(unpacked) + len(as_before) // _PACKED_FOR_THE_PRICE_OF_ONE)
     return tuple(value for value in values if access is not Access.COMPUTE and _is_worth_holding(value))
 
 
-def note(w: World, site: Site, powers: Power, tensors: list[Tensor], optimizers: Iterable[Optimizer] = ()) -> None:
-    """Unseen code may do these things, now, to some tensors and to what some optimizers hold."""
+def note(
+    w: World,
+    site: Site,
+    powers: Power,
+    tensors: list[Tensor],
+    optimizers: Iterable[Optimizer] = (),
+    as_before: Sequence[Tensor] = (),
+) -> None:
+    """Unseen code may do these things, now, to some tensors and to what some optimizers hold.
+
+    It reaches `as_before` too, of which there is nothing more to forget.
+    """
     optimizers = list(optimizers)
-    if powers is Power.NONE or not (tensors or optimizers):
+    if powers is Power.NONE or not (tensors or optimizers or as_before):
         return
     tensors = [*tensors, *(tensor for each in optimizers for tensor in (*groups.held_by(each), each.rest))]
-    if any(tensor.is_parameter for tensor in tensors):
-        tensors += groups.rests_around(w, [tensor for tensor in tensors if tensor.is_parameter])
+    tensors += groups.rests_around(w, filter(attrgetter("is_parameter"), chain(tensors, as_before)))
     if any(map(groups.is_open, optimizers)):
         tensors += groups.unclaimed(w)
     for tensor in tensors:
         grads.doubt(tensor, powers)
-    w.trace.unseen.append(Unseen(site, powers, {*tensors, *optimizers}))
+    w.trace.unseen.append(Unseen(site, powers, {*tensors, *as_before, *optimizers}))
 
 
 def note_for_all(w: World, site: Site, powers: Power) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Final
 
@@ -21,7 +22,7 @@ from leaflint.interpreter.state.values import (
 )
 from leaflint.model.events import GradRead
 from leaflint.model.graph import graph
-from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor, mode_at
+from leaflint.model.graph.tensors import Cut, Edge, Node, Packed, Tensor, mode_at
 from leaflint.model.ops.opdata import find_op
 from leaflint.model.unknown.notes import notes_of
 from leaflint.model.world import World
@@ -151,9 +152,13 @@ def _shadow(w: World, symbol: Symbol, depth: int) -> Tensor:
 
 def leaves_held_by(symbol: Symbol) -> list[Tensor]:
     """The parameters that the code which made an unknown value was given."""
-    held = (each for whole in symbol.lineage() for each in whole.holds)
+    held = (each for whole in symbol.lineage() for held in whole.holds for each in _unpacked(held))
     found = (notes_of(each).weights if isinstance(each, Symbol) and each.notes else each for each in held)
     return list(dict.fromkeys(each for each in found if isinstance(each, Tensor)))
+
+
+def _unpacked(held: Value) -> Iterable[Value]:
+    return (tensor for tensor in held.tensors if tensor.is_parameter) if isinstance(held, Packed) else (held,)
 
 
 def _part_of(part: Tensor, whole: Tensor, has_axes: bool) -> Tensor:
