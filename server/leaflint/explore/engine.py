@@ -11,6 +11,7 @@ from leaflint.explore.certainty import Examiner
 from leaflint.explore.coverage import Coverage
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
+from leaflint.explore.torch_code import may_use_torch
 from leaflint.index.functions import TOP_LEVEL, Entry
 from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.grounds import Ground, Presumption, weakest
@@ -92,6 +93,8 @@ def examine(
                     remember(runs)
     with Contained(explorer.skipped, explorer.place(TOP_LEVEL)) as guard:
         add_flow_findings(file, findings, guard if fixes else None)
+    if findings and not may_use_torch(file, project):
+        findings.clear()
     files, coverage = {file.path, *explorer.files}, explorer.progress.coverage
     return Examination(
         [*findings.values(), *syntax_hints(file)], list(explorer.skipped), files, coverage, explorer.steps

@@ -41,9 +41,9 @@ class Planner:
         return plan
 
     def _past_a_raise(self, run: Run) -> Plan | None:
-        """The program refused what the run had guessed, before it got to train. The last such guess is turned."""
+        """The program raised before it got to train, or by a mistake. The last guess that led there is turned."""
         site, refused = run.machine.raised_at, run.machine.refused
-        if site is None or run.trace.of(Step):
+        if site is None or (run.trace.of(Step) and not run.machine.mistakes):
             return None
         for key, decision in reversed(run.decisions.items()):
             is_to_blame = decision.encloses(site) or any(value is refused for value in decision.tested)

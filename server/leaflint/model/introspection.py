@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Final
+
 from leaflint.interpreter.state.values import MISSING, Extent, Foreign, Instance, Library, Seq, Symbol, Value
 from leaflint.model import library
 from leaflint.model.graph.tensors import Maybe, Tensor
@@ -9,6 +11,22 @@ from leaflint.model.nn import module_api, modules
 from leaflint.model.ops import recurrent, shapes
 from leaflint.model.ops.opdata import find_layer, tensor_attributes
 from leaflint.model.unknown import shadows
+
+_UNMODELLED_MEMBERS: Final = frozenset(
+    {
+        "training",
+        "T_destination",
+        "call_super_init",
+        "dump_patches",
+        "get_buffer",
+        "set_submodule",
+        "ipu",
+        "mtia",
+        "xpu",
+    }
+    | {"get_extra_state", "set_extra_state", "register_full_backward_pre_hook"}
+    | {f"register_{what}state_dict_{when}_hook" for what in ("", "load_") for when in ("pre", "post")}
+)
 
 
 def is_instance(value: Value, name: str) -> Maybe:
@@ -55,7 +73,7 @@ def has_attribute(value: Value, name: str) -> Maybe:
     state = modules.state_of(value)
     if state is None:
         return None
-    if module_api.has_method(state, name) or name == "training" or name in module_api.REGISTRIES:
+    if module_api.has_method(state, name) or name in _UNMODELLED_MEMBERS or name in module_api.REGISTRIES:
         return True
     return None if state.extended else False
 

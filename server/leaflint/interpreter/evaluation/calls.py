@@ -56,7 +56,7 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
 
 
 def _arguments(m: Machine, node: ast.Call) -> Call:
-    call = Call(node, [], {})
+    call = Call(node, [], {}, False, False, True)
     for argument in node.args:
         if type(argument) is not ast.Starred:
             value = expressions.evaluate(m, argument)
@@ -65,6 +65,7 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
             else:
                 call.arguments.append(value)
             continue
+        call.is_as_written = False
         value = expressions.evaluate(m, argument.value)
         spread = Seq("list", [], Extent.OPEN) if isinstance(value, Symbol) else iteration.collect(m, value, argument)
         given = Seq("list", call.arguments)
@@ -75,7 +76,7 @@ def _arguments(m: Machine, node: ast.Call) -> Call:
         if keyword.arg is not None:
             call.keywords[keyword.arg] = value
             continue
-        table = Table()
+        table, call.is_as_written = Table(), False
         containers.merge(m, table, value, keyword)
         call.keywords.update({key: item for key, item in table.entries.values() if isinstance(key, str)})
         call.more_keywords = call.more_keywords or table.extent is not Extent.EXACT
@@ -102,6 +103,7 @@ def invoke(m: Machine, callee: Value, call: Call) -> Value:
         call = call.prepend(*callee.arguments)
         if callee.keywords:
             call.keywords = callee.keywords | call.keywords
+        call.is_as_written = call.is_as_written and callee.keywords is None
         return invoke(m, callee.target, call)
     if isinstance(callee, Class):
         return classes.instantiate(m, callee, call)

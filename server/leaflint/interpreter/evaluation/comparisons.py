@@ -109,7 +109,8 @@ def _same_object(m: Machine, left: Value, right: Value) -> bool | None:
         return same
     if isinstance(left, Library) or isinstance(right, Library):
         names = [side.name for side in (left, right) if isinstance(side, Library)]
-        return False if any(name.startswith("builtins.") for name in names) else None
+        is_the_projects = any(isinstance(side, (Class, Function)) and side.node for side in (left, right))
+        return False if is_the_projects or any(name.startswith("builtins.") for name in names) else None
     if left is None or right is None or isinstance(left, (Class, Function)) or isinstance(right, (Class, Function)):
         return False
     return None

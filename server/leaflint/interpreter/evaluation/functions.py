@@ -8,7 +8,7 @@ from typing import Final
 from leaflint.index import signs, syntax
 from leaflint.index.syntax import FunctionNode
 from leaflint.interpreter.evaluation import annotations as annotated
-from leaflint.interpreter.evaluation import calls, expressions, generators, statements
+from leaflint.interpreter.evaluation import calls, expressions, generators, refusals, statements
 from leaflint.interpreter.state.errors import Overdue, Raised
 from leaflint.interpreter.state.frames import Call, Frame
 from leaflint.interpreter.state.machine import MAX_DEPTH, Machine
@@ -131,6 +131,7 @@ def _bind(m: Machine, function: Function, call: Call, variables: dict[str, Value
         elif (value := keywords.pop(parameter.arg, MISSING)) is not MISSING:
             pass
         elif default is None:
+            refusals.check_call(m, function, call, f"is not given its argument `{parameter.arg}`")
             value = annotated.required_argument(m, function, parameter)
         elif call.more_keywords or (call.more_arguments and by_position):
             value = annotated.optional_argument(m, function, parameter, default_value(m, function, default))
@@ -139,6 +140,10 @@ def _bind(m: Machine, function: Function, call: Call, variables: dict[str, Value
         variables[parameter.arg] = value
         if m.observer is not None:
             m.observer(parameter, value)
+    if used < len(given) and signature.vararg is None:
+        refusals.check_call(m, function, call, "is given too many arguments")
+    if keywords and signature.kwarg is None:
+        refusals.check_call(m, function, call, f"cannot take the argument `{next(iter(keywords))}`")
     if signature.vararg is not None:
         extent = Extent.OPEN if call.more_arguments else Extent.EXACT
         variables[signature.vararg.arg] = Seq("tuple", given[used:], extent)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import ast
 import builtins
+from itertools import groupby
 from pathlib import Path
 from typing import Final
 
 from leaflint.index import syntax
 from leaflint.index.facts import facts_of
 from leaflint.index.functions import functions_of
-from leaflint.interpreter.evaluation import expressions, statements
-from leaflint.interpreter.state.errors import Raised
+from leaflint.interpreter.evaluation import expressions, refusals, statements
+from leaflint.interpreter.state.errors import PythonRefuses, Raised
 from leaflint.interpreter.state.frames import Namespace
 from leaflint.interpreter.state.machine import Machine
 from leaflint.interpreter.state.values import MISSING, Extent, Library, Seq, Table, Value
 from leaflint.source.errors import SourceError
 from leaflint.source.file import SourceFile
+from leaflint.source.notebook import Notebook
 
 _BUILTINS: Final = {name: Library(f"builtins.{name}") for name in dir(builtins) if not name.startswith("__")}
 _PURE_CALLS: Final = frozenset({"namedtuple", "partial", "frozenset", "tuple", "dict", "float", "int"})
@@ -70,6 +72,8 @@ def global_value(m: Machine, namespace: Namespace, name: str, node: ast.AST) -> 
         return "__main__" if m.is_program and namespace.file is m.file else namespace.path.stem
     value = _find(m, namespace, name)
     if value is MISSING:
+        if name not in _BUILTINS and isinstance(node, ast.Name):
+            refusals.check_name(m, node)
         value = _BUILTINS.get(name) or m.derive("input", name, (), node)
         namespace.variables[name] = value
     return value
@@ -224,8 +228,22 @@ def run_top_level(m: Machine, namespace: Namespace) -> None:
     saved = m.frame, m.statement, m.iteration, m.shortened
     m.frame, m.iteration, m.shortened = namespace.frame(), None, None
     try:
-        statements.execute(m, namespace.whole_file().tree.body)
+        file = namespace.whole_file()
+        if file.notebook is None:
+            statements.execute(m, file.tree.body)
+        else:
+            _run_cells(m, file.tree.body, file.notebook)
     except Raised as raised:
         m.raised_at = raised.site  # The program ends here; what it did so far is still judged.
     finally:
         m.frame, m.statement, m.iteration, m.shortened = saved
+
+
+def _run_cells(m: Machine, body: list[ast.stmt], notebook: Notebook) -> None:
+    """A mistake ends only its cell. What it lacks was often defined in a cell that has been deleted since."""
+    top = m.frame
+    for _, cell in groupby(body, lambda statement: notebook.locate(statement.lineno)[0]):
+        try:
+            statements.execute(m, list(cell))
+        except PythonRefuses as refusal:
+            m.frame, m.raised_at = top, refusal.site

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Hashable
 
 from leaflint.index import syntax
-from leaflint.interpreter.evaluation import calls, expressions, namespaces, statements
+from leaflint.interpreter.evaluation import calls, expressions, namespaces, refusals, statements
 from leaflint.interpreter.objects import classes, containers, escape
 from leaflint.interpreter.state.frames import Call, Namespace
 from leaflint.interpreter.state.machine import Machine
@@ -92,6 +92,7 @@ def _of_instance(m: Machine, instance: Instance, name: str, node: ast.AST) -> Va
         return found
     if not name.startswith("__") and (fallback := special(m, instance, "__getattr__")) is not MISSING:
         return calls.invoke(m, fallback, Call(node, [name]))
+    refusals.check_attribute(m, instance, name, node)
     value = instance.attributes[name] = m.derive("attribute", name, (instance,), node)
     return value
 

@@ -16,5 +16,13 @@ class Raised(Exception):
         self.kind, self.site = kind, site
 
 
+class PythonRefuses(Raised):
+    """It raises by a mistake: an undefined name, a missing attribute, or a call that does not fit."""
+
+    def __init__(self, kind: str, site: Site, reason: str) -> None:
+        super().__init__(kind, site)
+        self.reason = reason
+
+
 class Overdue(Exception):
     """Code that was given only a few steps calls on after it has used them."""

@@ -165,6 +165,8 @@ class Call:
     more_arguments: bool = False
     """An unknown `*args` was passed."""
     more_keywords: bool = False
+    is_as_written: bool = False
+    """These are exactly the arguments that the program gives, with no `*` and nothing of a library in between."""
 
     def get(self, position: int | None, name: str = "", default: Value = None) -> Value:
         """An argument, by position or keyword; MISSING if an unknown `*args` or `**kwargs` may hold it."""
@@ -180,7 +182,8 @@ class Call:
         return [*self.arguments, *self.keywords.values()]
 
     def prepend(self, *first: Value) -> Call:
-        return Call(self.node, [*first, *self.arguments], self.keywords, self.more_arguments, self.more_keywords)
+        arguments = [*first, *self.arguments]
+        return Call(self.node, arguments, self.keywords, self.more_arguments, self.more_keywords, self.is_as_written)
 
     def skip(self, count: int) -> Call:
         return Call(self.node, self.arguments[count:], self.keywords, self.more_arguments, self.more_keywords)

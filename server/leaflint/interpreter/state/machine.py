@@ -10,7 +10,7 @@ from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Final
 
 from leaflint.index.syntax import FunctionNode
-from leaflint.interpreter.state.errors import Cancelled, Overdue
+from leaflint.interpreter.state.errors import Cancelled, Overdue, PythonRefuses
 from leaflint.interpreter.state.frames import Frame, Iteration, Namespace, Site
 from leaflint.interpreter.state.paths import ASSUMES_MORE, Basis, Decision, Path
 from leaflint.interpreter.state.values import MISSING, Derivation, Function, Instance, Sort, Symbol, Value
@@ -77,6 +77,8 @@ class Machine:
         self.skipped: list[str] = []
         self.raised_at: Site | None = None
         """Where the program raised, if that ended the run."""
+        self.mistakes: list[PythonRefuses] = []
+        """What Python would refuse on this path."""
         self.refused: Value = None
         """The value that last made a check of the program fail."""
         self.exposed: dict[Function | Instance, Instance | None] = {}
