@@ -112,6 +112,7 @@ STEPS = {
                 making, judging = self.optimizers()
                 self.manual_backward(self.maker(batch).mean())
                 if (index + 1) % self.window == 0:
+                    self.clip_gradients(making, gradient_clip_val=1.0)
                     making.step()
                     making.zero_grad()
                 self.log("turn", index)

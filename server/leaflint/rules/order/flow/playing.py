@@ -59,7 +59,7 @@ class _Player:
         elif call.kind is Kind.CLEAR:
             self._clear(act, call)
         elif call.kind is Kind.CLIP:
-            machine.clip(act, self._everything, call.amount, is_sure=not self._unsure)
+            machine.clip(act, roles.clipped[call], call.amount, self._unsure.isdisjoint(roles.clipped[call]))
         elif call.kind is Kind.UNSCALE:
             machine.scaling.unscale(act, self._identity(call.scaler), self._identity(call.subject), {call.subject})
         elif call.kind is Kind.STEP:

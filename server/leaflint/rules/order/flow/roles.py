@@ -47,6 +47,7 @@ class Roles:
         # An optimizer is cleared, if only through its model. So whatever else steps may be one only then.
         self.steppers = self.optimizers | (others if self.cleared - self.optimizers or not self.optimizers else set())
         self.served = {call: self._served_by(call) for call in self._of(Kind.BACKWARD)}
+        self.clipped = {call: self._clipped_by(call) for call in self._of(Kind.CLIP)}
         self.doubts = {call: doubt for call in self._of(Kind.OTHER) if (doubt := self._doubt(call)) is not None}
 
     def is_own_model(self, clear: Call) -> bool:
@@ -76,6 +77,12 @@ class Roles:
         position = calls.index(backward)
         later = dropwhile(lambda each: each.kind is Kind.BACKWARD, [*calls[position:], *calls[:position]])
         return frozenset(each.subject for each in takewhile(lambda each: each.kind is Kind.STEP, later))
+
+    def _clipped_by(self, clip: Call) -> frozenset[Key]:
+        """Those that step after it and before another backward. If none does, it may be any."""
+        later = takewhile(lambda each: each.kind is not Kind.BACKWARD, self._calls[self._calls.index(clip) :])
+        stepping = self.steppers.intersection(each.subject for each in later if each.kind is Kind.STEP)
+        return frozenset(stepping or self.steppers)
 
     def _find_models(self) -> set[Key]:
         found: set[Key] = set()
