@@ -16,6 +16,7 @@ from leaflint.model.graph import grads, graph
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn import distributed, layers, modules, proxies, renewals, training_modes
 from leaflint.model.nn.modules import ModuleState
+from leaflint.model.nn.states import StateTaken, note_load
 from leaflint.model.ops import conversions, creation, shapes
 from leaflint.model.unknown import shadows, unknown_modules
 from leaflint.model.world import Model, World
@@ -187,12 +188,14 @@ def _state_dict(w: World, instance: Instance, state: ModuleState, call: Call) ->
         if not keeps:
             copy.cut = None
         containers.put(w.m, table, _label(w, name, call.node), copy)
+    w.trace.add(StateTaken(site, instance, table, modules.parameters(w, instance)))
     return table
 
 
 def _load_state_dict(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
     is_whole = w.flag(call.get(1, "strict", True)) and w.flag(call.get(2, "assign", False)) is False
     site = w.trace.add(Loaded(w.m.site(call.node), instance)).site
+    note_load(w, instance, call.get(0, "state_dict"), site)
     for tensor in modules.parameters(w, instance) if is_whole else ():
         graph.bump(tensor, site)
     if w.flag(call.get(2, "assign", False)):

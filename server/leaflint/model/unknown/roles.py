@@ -12,6 +12,7 @@ from leaflint.model.events import Clear, Optimizer, Step
 from leaflint.model.graph import backward, grads, graph
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn import module_api, training_modes
+from leaflint.model.nn.states import StateTaken
 from leaflint.model.optim import groups, optimizers, scalers
 from leaflint.model.trace import Power
 from leaflint.model.unknown import doubts, shadows, unknown_modules
@@ -138,6 +139,8 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
         wanted = w.flag(call.get(0, "requires_grad", True))
         graph.set_requires_grad(w, unknown_modules.weights_of(w, symbol), wanted, w.m.site(call.node))
         return symbol
+    if name == "state_dict" and notes_of(symbol).optimizer is None and unknown_modules.is_used_as_module(symbol):
+        w.trace.add(StateTaken(w.m.site(call.node), symbol))
     if name == "load_state_dict":
         return w.m.unknown(call.node, sort="text")
     if name in ("zero_grad", "step") and _is_another_pick(symbol):
