@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from typing import Final
 
@@ -38,25 +38,29 @@ def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
             yield facts_of(file.tree)
 
 
-def may_be_given_a_graph(explorer: Explorer, entry: Entry, depth: int = 0) -> bool:
-    """Yes for a library's function, which only tests use, and for one that is passed a graph."""
+def may_be_given_a_graph(explorer: Explorer, entry: Entry, below: Sequence[Set[Entry]] = ()) -> bool:
+    """Yes for a library's function, which only tests use, and for one that is passed a graph.
+
+    `below` holds the users that have led up to this function, level by level.
+    """
     name = entry.owner.name if entry.owner and entry.called_as == "__call__" else entry.called_as
     files = [signs.of(file) for file in _files(explorer) if file is explorer.file or not is_test_file(file.path)]
     users = [
         (file, other)
         for file in files
         for other, facts in (*file.functions.facts.items(), (TOP_LEVEL, facts_of(file.tree)))
-        if other is not entry and facts.mentions(name)
+        if other is not entry and facts.mentions(name) and not any(other in level for level in below)
     ]
     if not users:
         return True
+    below = [*below, {entry, *(other for _, other in users if other.function)}]
     if name != entry.called_as:  # An object is called under the name of the attribute that keeps it.
         kept = ((file, attribute) for file, _ in users for attribute in file.functions.attributes_given(name))
-        return any(_passes_a_graph(explorer, file, e, each, depth) for file, each in kept for e in file.functions.facts)
-    return any(_passes_a_graph(explorer, file, other, name, depth) for file, other in users)
+        return any(_passes_a_graph(explorer, file, e, each, below) for file, each in kept for e in file.functions.facts)
+    return any(_passes_a_graph(explorer, file, other, name, below) for file, other in users)
 
 
-def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, depth: int) -> bool:
+def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, below: Sequence[Set[Entry]]) -> bool:
     """A script or a function that trains does not count, since its own run shows what it really passes."""
     if caller.function is None or name not in facts_of(caller.function).calls or file.may_train(caller.function):
         return False
@@ -66,7 +70,7 @@ def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, d
     if purposes.purpose_of(file, caller) in (Purpose.FORWARD, Purpose.LOSS):
         return True
     is_called_by_python = caller.called_as != caller.function.name or caller.called_as.startswith("__get")
-    return not is_called_by_python and depth < _MOST_CALLERS_UP and may_be_given_a_graph(explorer, caller, depth + 1)
+    return not is_called_by_python and len(below) <= _MOST_CALLERS_UP and may_be_given_a_graph(explorer, caller, below)
 
 
 def is_given_data(explorer: Explorer, entry: Entry) -> bool:
