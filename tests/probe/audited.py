@@ -46,12 +46,13 @@ def assert_judged(title, source, folder, **variables):
     heading, is_faulty, words = title.partition(": ")
     if not is_faulty:
         assert not outcome.stories, outcome.stories
-        return
+        return outcome
     assert codes(outcome) == [heading.split()[-1]], outcome.stories
     assert ("(hint)" in outcome.stories) == heading.startswith("hint "), outcome.stories
-    assert words.rsplit(", ", 1)[0] in outcome.stories
+    assert words.rsplit(", ", 1)[0] in outcome.stories, outcome.stories
     marked = {number for number, line in enumerate(program.read_text().splitlines(), 1) if line.endswith("# blamed")}
     assert marked and marked <= outcome.lines_named(program), outcome.stories
+    return outcome
 
 
 def on_two_ranks(body, seconds=30):

@@ -51,8 +51,10 @@ def main(question: str) -> None:
         for entry in dict.fromkeys(entries):
             findings = analysis.check(entry, cancelled=lambda: time.monotonic() > deadline).findings
             finding = _same_mistake(findings, code, told) if asked["silent"] else _failing_at(findings, code, stack[0])
+            if asked.get("blind") and (finding := finding or _cause_of(findings, code, told)):
+                verdict["message"] = finding.message
             if finding is not None:
-                labels = [] if asked["silent"] else _story_of(finding)
+                labels = _story_of(finding) if "message" in verdict or not asked["silent"] else []
                 code, spans = finding.code if asked["silent"] else code, [finding.span, *spans]
                 verdict["span"] = asdict(finding.span)
                 fixes = analysis.verified_fixes(finding, entry, cancelled=lambda: time.monotonic() > deadline)
@@ -85,13 +87,25 @@ def _is_silenced(project: Project, code: str, spans: list[Span]) -> bool:
 
 def _same_mistake(findings: list[Finding], code: str, told: list[Line]) -> Finding | None:
     """The first of the story's lines is the one that it blames."""
-    kin = next((codes for codes in _KIN if code in codes), {code})
+    kin = _kin_of(code)
     for finding in sorted(findings, key=lambda finding: finding.code != code):
         spans = [finding.span, *(label.span for label in finding.related)]
         if finding.code in kin and any(_covers(span, told[0]) for span in spans):
             return finding
     own = (finding for finding in findings if finding.code == code)
     return next((finding for finding in own if any(_covers(finding.span, line) for line in told)), None)
+
+
+def _kin_of(code: str) -> set[str]:
+    return next((codes for codes in _KIN if code in codes), {code})
+
+
+def _cause_of(findings: list[Finding], code: str, told: list[Line]) -> Finding | None:
+    """For a story that knows no line to blame: a finding of its kind that shares a line with it."""
+    for finding in (finding for finding in findings if finding.code in _kin_of(code)):
+        if any(_covers(label.span, line) for label in finding.related for line in told):
+            return finding
+    return None
 
 
 def _failing_at(findings: list[Finding], code: str, line: Line) -> Finding | None:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from ..explain.names import Owners, live_modules
-from ..record.journal import ModuleNote, Switch, journal
+from ..record.journal import ModuleNote, Switch, Trace, journal
+from ..record.recorder import DRAWS, LOADS
 from ..sites import OWNERS, Owner, Site, frames_from
 
 _MOST_NAMES = 4
@@ -49,6 +50,16 @@ def note_of(module: object) -> ModuleNote | None:
     return journal.modules.get(id(module))
 
 
+def is_random(tensor: Tensor) -> bool:
+    """Whether it was seen to be filled with random numbers, and has been neither loaded nor trained since."""
+    trace = journal.trace(tensor)
+    return trace is not None and trace.filled is not None and trace.filled.name in DRAWS and not _was_stepped(trace)
+
+
+def _was_stepped(trace: Trace) -> bool:
+    return any(write.operation.name == "step" for write in trace.writes)
+
+
 def resting_modules() -> list[tuple[nn.Module, Switch]]:
     """Those on which `eval()` itself was called, and which are still in that mode."""
     switched = [(note.module(), note.switch) for note in list(journal.modules.values()) if note.switch]
@@ -79,7 +90,21 @@ class Models(Owners):
         # A parameter is first seen when its layer fills it.
         return trace.made.site if trace.made.name else self.built_at(tensor) or trace.made.site
 
-    def is_programs_own(self, tensor: Tensor) -> bool:
+    def filled_at(self, tensor: Tensor) -> Site:
+        trace = journal.trace(tensor)
+        return trace.filled.site if trace is not None and trace.filled is not None else ()
+
+    def has_learnt(self, tensor: Tensor) -> bool:
+        """Whether it was loaded or trained. A library's loader puts in tensors that were never filled in sight."""
+        trace = journal.trace(tensor)
+        if trace is None or trace.filled is None:
+            return not self.is_programs_own(tensor)
+        return trace.filled.name in LOADS or _was_stepped(trace)
+
+    def all_parameters(self) -> list[Tensor]:
+        return [one for module in live_modules() for one in module.parameters(recurse=False)]
+
+    def is_programs_own(self, tensor: Tensor | nn.Module) -> bool:
         """As opposed to a part of a model that came whole from a library or a file."""
         for note in filter(None, map(note_of, self.around(tensor))):
             if note.loaded or note.builder is not Owner.TORCH:

@@ -5,6 +5,8 @@ A device is waited for once for a whole list of numbers.
 
 from __future__ import annotations
 
+import functools
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -113,14 +115,31 @@ def read(scalars: Sequence[Tensor]) -> list[float]:
 
 
 def checksum(tensor: Tensor) -> int | None:
+    return checksums([tensor])[0]
+
+
+def checksums(tensors: Sequence[Tensor]) -> list[int | None]:
     """Of the bits, since a small update can leave any sum of the values as it was."""
-    values = readable(tensor)
-    if values is None or values.is_complex() or not values.numel():
-        return None
-    bits = values.resolve_neg().view(_BITS[values.element_size()])
-    if values.numel() <= _FEW:  # Among a few values, two updates can cancel exactly.
-        return hash(tuple(bits.flatten().tolist()))
-    return int(bits.sum(dtype=bits.dtype))
+    found: list[int | None] = [None] * len(tensors)
+    sums: dict[int, Tensor] = {}
+    for index, values in enumerate(map(readable, tensors)):
+        if values is None or values.is_complex() or not values.numel():
+            continue
+        bits = values.resolve_neg().view(_BITS[values.element_size()])
+        if values.numel() <= _FEW:  # Among a few values, two updates can cancel exactly.
+            sums[index] = (bits.flatten() * _weights(values.device)[: values.numel()]).sum()
+        else:
+            sums[index] = bits.sum(dtype=bits.dtype).long()
+    for index, total in zip(sums, read(list(sums.values()))):
+        found[index] = int(total)
+    return found
+
+
+@functools.cache
+def _weights(device: torch.device) -> Tensor:
+    """Odd numbers with no pattern."""
+    chance = random.Random(0)
+    return torch.tensor([chance.getrandbits(62) | 1 for _ in range(_FEW)], device=device)
 
 
 def is_finite(tensor: Tensor | None) -> bool:

@@ -20,11 +20,12 @@ from .. import ending, ledger, stopping
 from ..guard import harmless
 from ..imports import after_import
 from ..output import output
-from ..record import hooks, mode, modules
+from ..record import hooks, mode, modules, parallel
 from ..record.journal import journal
 from ..record.mode import is_compiling
 from ..record.wrapping import Call, Note, watch
 from ..sites import capture
+from .checks.ranks import stalls
 from .findings import When
 from .session import Session
 from .unseen import OFF_MAIN_THREAD, CompiledSteps, UnseenSteps
@@ -130,7 +131,7 @@ def _watch_torch() -> None:
     for name in _CLIPS:
         if hasattr(torch.nn.utils, name):
             original = getattr(torch.nn.utils, name)
-            before = _while_watching(lambda session, call: session.order.before_clip(call))
+            before = _while_watching(_before_clip)
             watch(
                 torch.nn.utils, name, before=before, after=_while_watching(lambda one, call: one.order.after_clip(call))
             )
@@ -150,6 +151,8 @@ def _watch_torch() -> None:
             watch(kind, "step", after=_of_scheduler("scheduler_stepped"))
     watch(torch.distributions.Distribution, "sample", after=_while_watching(_announcing("sampled")))
     _watch_states()
+    parallel.on_forward.append(_note_forward)
+    stalls.install()
 
 
 def _watch_states() -> None:
@@ -172,6 +175,18 @@ def _watch_states() -> None:
     watch(torch.optim.Optimizer, "state_dict", after=of_optimizer("optimizer_saved"))
     watch(torch.optim.Optimizer, "load_state_dict", after=of_optimizer("optimizer_loaded"))
     after_import("peft.tuners.tuners_utils", watch_adapters)
+    watch(torch.nn.Module, "to_empty", after=_while_watching(_announcing("emptied")))
+
+
+def _before_clip(session: Session, call: Call) -> None:
+    session.order.before_clip(call)
+    session.announce("clipping", call)
+
+
+def _note_forward(wrapper: parallel.WrapperNote, given: list[Any]) -> None:
+    session = auditor.current()
+    if session is not None and session.is_watching:
+        session.announce("wrapper_called", wrapper, given)
 
 
 def _announcing(event: str) -> Callable[[Session, Call], None]:

@@ -24,6 +24,8 @@ _OPERATIONS = {
     "tensor": "`torch.tensor`",
     "": "code that was not recorded",
 }
+_WRAPPED = ("_orig_mod", "_checkpoint_wrapped_module", "_fsdp_wrapped_module")
+"""The attributes in which torch's wrappers keep a module. The program reaches its members without them."""
 
 
 def operation_name(operation: Operation) -> str:
@@ -65,7 +67,7 @@ class Owners:
             parts.insert(0, name)
         if not parts:
             return None
-        return ".".join([self.root_name(member), *parts])
+        return ".".join([self.root_name(member), *(part for part in parts if part not in _WRAPPED)])
 
     def root_name(self, module: object) -> str:
         if id(module) not in self._roots:

@@ -30,7 +30,7 @@ def consult(story: Story) -> dict[str, Any]:
     question = {"code": story.code, "silent": story.silent, "stack": stack, "told": told, "root": root}
     script = getattr(sys.modules.get("__main__"), "__file__", "<string>")
     entries = [script] if OWNERS[script] is Owner.PROGRAM and os.path.isfile(script) else []
-    answer = _ask(python, json.dumps({**question, "entries": entries}))
+    answer = _ask(python, json.dumps({**question, "entries": entries, "blind": story.is_blind}))
     _merge(story, [one for one in answer if "text" in one])
     return next((one for one in answer if "text" not in one), {})
 

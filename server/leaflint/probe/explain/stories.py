@@ -53,6 +53,8 @@ _TELLERS: dict[str, Callable[[Failure], Story]] = {
     "unused-input": unused_input.tell,
     "view-misuse": view_misuse.tell,
 }
+other_tellers: list[Callable[[Failure], Story | None]] = []
+"""For errors whose message does not show the cause."""
 
 
 def explain_error(error: BaseException, traceback: TracebackType | None) -> str | None:
@@ -69,6 +71,8 @@ def explain_error(error: BaseException, traceback: TracebackType | None) -> str 
             story = gradients.tell_none(failure)
         else:
             story = custom_function.tell_fault_inside(failure)
+        for teller in other_tellers:
+            story = story or teller(failure)
     failure.release()
     return None if story is None else _finish(story)
 

@@ -45,6 +45,8 @@ class Story:
         self.last_words = "raises here"
         self.silent = False
         """Whether an audit found it, and PyTorch said nothing."""
+        self.is_blind = False
+        """Whether the run showed only the symptom, so that the source has to give the cause."""
         self.severity = "error"
         self.blame: Place | None = None
         self.changes: list[str] = []

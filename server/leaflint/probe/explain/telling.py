@@ -10,6 +10,7 @@ from typing import Any
 from .. import ledger
 from ..guard import harmless
 from ..output import output
+from ..sites import Place
 from . import static
 from .story import Story
 
@@ -31,6 +32,10 @@ def finished(story: Story) -> str:
     if story.silent and verdict.get("silenced"):
         return ""
     story.code = verdict.get("code", story.code)
+    if story.is_blind and "message" in verdict:
+        symptom = story.headline.partition(": ")[0]
+        story.headline = verdict["message"] = f"{symptom}: {verdict['message']} (from the source)"
+        story.blame, story.advice = Place(verdict["span"]["path"], verdict["span"]["line"]), ""
     for fix in verdict.get("fixes", ())[:1]:
         story.advice, story.changes = fix["title"], fix["changes"][:_MOST_CHANGES]
     with harmless:

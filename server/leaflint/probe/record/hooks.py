@@ -18,7 +18,7 @@ from ..guard import harmless
 from ..imports import after_import
 from ..quiet import pass_on
 from ..sites import capture
-from . import modules, recorder
+from . import modules, parallel, recorder
 from .grad_mode import grad_switch
 from .journal import journal
 from .mode import Aside, is_compiling, step_aside, step_in
@@ -40,9 +40,9 @@ def install() -> None:
         # The tracer names its values after the variables of whichever frame calls into torch.
         setattr(torch.jit, name, _unrecorded(getattr(torch.jit, name)))
     after_import("torch.utils._device", _make_way_for_default_device)
-    after_import("torch.distributed.fsdp._fully_shard._fsdp_param", _follow_shards)
 
     modules.install()
+    parallel.install()
     watch(torch.inference_mode, "__enter__", after=_note_inference_mode)
     watch(torch.inference_mode, "__exit__", after=lambda call: grad_switch.leave(call.args[0]))
     watch(grad_scaler(), "step", before=lambda call: setattr(journal, "scaler_has_stepped", True))
@@ -100,17 +100,6 @@ def _make_way_for_default_device(devices: Any) -> None:
         setattr(devices.DeviceContext, name, _unrecorded(getattr(devices.DeviceContext, name)))
 
 
-def _follow_shards(sharding: Any) -> None:
-    """FSDP2 computes with a gathered copy of each parameter, and hands its gradient on to the shard."""
-
-    def note(call: Call) -> None:
-        if journal.recording:
-            shard, whole = call.args[0].sharded_param, call.args[0]._unsharded_param
-            journal.add_alias(whole, journal.trace(shard) or recorder.first_sight(shard, ()))
-
-    watch(sharding.FSDPParam, "init_unsharded_param", after=note)
-
-
 def _forgetting_first(swap: Callable[..., Any]) -> Any:
     """`swap_tensors` refuses a tensor that has a weak reference."""
 
@@ -125,7 +114,10 @@ def _forgetting_first(swap: Callable[..., Any]) -> Any:
 
 def _avoid_compiled_code(eval_frame: Any) -> None:
     def leave() -> Callable[[], None]:
-        return step_in if step_aside() else lambda: None
+        if not step_aside():
+            return lambda: None
+        journal.last_compiled_call = journal.begin("compile", capture(_getframe(1)))
+        return step_in
 
     def on_new_context(context: Any) -> None:
         if hasattr(context, "enter_exit_hooks"):

@@ -13,6 +13,8 @@ from ..sites import Owner, Site
 RECENT_OPERATIONS = 8192
 WRITES_KEPT = 8
 BACKWARDS_KEPT = 64
+_ASSIGNING = frozenset({"data=", "__setitem__"})
+_ALIASING = frozenset({".data", "detach", "__getitem__", "view", "t", ".T", "narrow"})
 
 
 class Operation:
@@ -65,6 +67,16 @@ class Operation:
         self.after_escape: Operation | None = None
         """For a tensor built from plain numbers: the last call that turned a tensor into such numbers."""
 
+    def written(self) -> Trace | None:
+        """The tensor that it changes in place, also through `.data` or a view."""
+        is_write = self.name in _ASSIGNING or (self.name[-1:] == "_" and self.name[:1] != "_")
+        if not is_write or not self.inputs or self.name in ("requires_grad_", "detach_"):
+            return None
+        trace = self.inputs[0].trace
+        while trace.made.name in _ALIASING and trace.made.inputs:
+            trace = trace.made.inputs[0].trace
+        return trace
+
 
 class Write(NamedTuple):
     version: int
@@ -74,7 +86,20 @@ class Write(NamedTuple):
 class Trace:
     """What happened to one tensor."""
 
-    __slots__ = ("alias", "cleared", "flagged", "given", "latest", "made", "shape", "tensor", "unversioned", "writes")
+    __slots__ = (
+        "alias",
+        "cleared",
+        "converted",
+        "filled",
+        "flagged",
+        "given",
+        "latest",
+        "made",
+        "shape",
+        "tensor",
+        "unversioned",
+        "writes",
+    )
 
     def __init__(self, tensor: weakref.ref[Any], made: Operation, writes: list[Write]) -> None:
         self.tensor: weakref.ref[Any] | None = tensor
@@ -88,6 +113,10 @@ class Trace:
         """The latest writes. Tensors that share a version counter share this list."""
         self.flagged: Flagging | None = None
         """The last change of `requires_grad`."""
+        self.filled: Operation | None = None
+        """What last initialised or loaded it."""
+        self.converted: Operation | None = None
+        """Where its module first turned it into a type of 16 bits."""
         self.cleared: Operation | None = None
         """Where `.grad` was last set to None."""
         self.given = 0
@@ -165,6 +194,7 @@ class Journal:
         self.traces: dict[int, Trace] = {}
         self.backwards: deque[Backward] = deque(maxlen=BACKWARDS_KEPT)
         self.last_escape: Operation | None = None
+        self.last_compiled_call: Operation | None = None
         self.missing_gradients: deque[MissingGradient] = deque(maxlen=32)
         """Where the program asked for a gradient and got None."""
         self.modules: dict[int, ModuleNote] = {}

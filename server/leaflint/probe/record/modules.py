@@ -9,8 +9,10 @@ from torch._C._autograd import _get_sequence_nr as next_node
 
 from ..sites import OWNERS, Owner, capture
 from .journal import Switch, journal
+from .recorder import first_sight
 from .wrapping import Call, Note, watch
 
+EMPTIED = "to_empty"
 _TRAIN = nn.Module.train.__code__
 
 on_switch: list[Note] = []
@@ -20,6 +22,8 @@ def install() -> None:
     watch(nn.Module, "__init__", after=_note_built)
     watch(nn.Module, "__setstate__", after=_note_copied)
     watch(nn.Module, "load_state_dict", after=_note_loaded)
+    watch(nn.Module, "register_parameter", after=_note_registered)
+    watch(nn.Module, "to_empty", after=_note_emptied)
     watch(nn.Module, "train", before=_note_switch)
 
 
@@ -41,6 +45,18 @@ def _note_loaded(call: Call) -> None:
     for module in call.args[0].modules():
         if id(module) in journal.modules:
             journal.modules[id(module)].loaded = True
+
+
+def _note_registered(call: Call) -> None:
+    tensor = call.argument(2, "param")
+    if journal.recording and type(tensor) is nn.Parameter and journal.trace(tensor) is None:
+        first_sight(tensor, capture(call.caller))
+
+
+def _note_emptied(call: Call) -> None:
+    site = capture(call.caller)
+    for tensor in call.args[0].parameters(call.kwargs.get("recurse", True)) if journal.recording else ():
+        (journal.trace(tensor) or first_sight(tensor, site)).filled = journal.begin(EMPTIED, site)
 
 
 def _is_method_of(module: nn.Module, code: CodeType) -> bool:

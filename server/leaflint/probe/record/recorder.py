@@ -23,6 +23,9 @@ _NO_DATA_FROM_FIRST = frozenset(
 )
 _DATA_ONLY_FROM_FIRST = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 _WRITING_LISTS = frozenset(name for name in dir(torch) if "_foreach_" in name and name.endswith("_"))
+DRAWS = frozenset({"uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "rand", "randn", "randn_like"})
+LOADS = frozenset({"copy_", "data=", "__setitem__"})
+_FILLING = DRAWS | LOADS | {"zero_", "fill_", "constant_"}
 _LAYER_SETTINGS = ("inplace", "max_norm", "reduction")
 _SHORT = 8
 SUMS = frozenset({"add", "add_", "sub", "sub_", "rsub", "__radd__", "__rsub__"})
@@ -109,11 +112,24 @@ def finish(operation: Operation, tensors: list[Tensor], result: Any) -> None:
     if isinstance(result, Tensor) and result.ndim < 2:
         operation.rank = int(result.numel() != 1)
     operation.end_node = next_node()
-    if operation.name in ESCAPES and operation.inputs:
+    if operation.name in _FILLING:
+        _note_filling(operation, tensors)
+    elif operation.name in ESCAPES and operation.inputs:
         operation.detail = result if type(result) is float else None
         backward = journal.last_backward
         if backward is None or operation.inputs[0].source.serial > backward.operation.serial:
             journal.last_escape = operation
+
+
+def _note_filling(operation: Operation, tensors: list[Tensor]) -> None:
+    trace = operation.written()
+    if trace is None:
+        return
+    source = operation.inputs[-1].source
+    if operation.name != "data=" or not source.inputs or source.inputs[0].trace is not trace:
+        trace.filled = source if source.name in DRAWS and len(tensors) > 1 else operation
+    elif tensors[0].element_size() == 2 and trace.converted is None:
+        trace.converted = operation
 
 
 def finish_flag(operation: Operation, tensors: list[Tensor], result: Any) -> None:

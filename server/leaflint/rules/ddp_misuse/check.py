@@ -10,6 +10,7 @@ from leaflint.model.graph.checkpoints import Recomputed, reached_without_reentry
 from leaflint.model.graph.tensors import Node, Tensor, upstream
 from leaflint.model.nn.distributed import Collective, Exchange, in_sampled_containers
 from leaflint.model.trace import Trace
+from leaflint.rules.ddp_misuse import bypass
 from leaflint.rules.diagnosis import Diagnosis, Note, name_of, raises
 from leaflint.rules.policy import Cost
 
@@ -25,6 +26,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         backwards = [b for b in trace.of(Backward) if b.accumulates and exchange.site.time < b.site.time < end]
         if backwards and not backwards[0].failed and (diagnosis := _ready_twice(trace, exchange, backwards)):
             yield diagnosis
+    yield from bypass.faults(trace, CODE)
     for collective in trace.of(Collective):
         if collective.node.walked_by is not None:
             yield _passed_unchanged(collective, collective.node.walked_by)

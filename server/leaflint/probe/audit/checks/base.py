@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...record.journal import Operation
 from ...record.nodes import Walk
+from ...record.parallel import WrapperNote
 from ...record.wrapping import Call
 from ...sites import Site
 from ..findings import When
@@ -30,6 +31,15 @@ class Step:
         self.served = [(one, tensor) for one, tensor in pairs if one.is_fresh or one.spent_by not in (None, optimizer)]
         self.passes = list({done: None for parameter, _ in pairs for done in parameter.pending})
         """Those whose gradients it applies."""
+
+    @property
+    def is_by_torch(self) -> bool:
+        return type(self.torch_optimizer).__module__.startswith("torch.")
+
+    @cached_property
+    def groups(self) -> dict[int, dict[str, Any]]:
+        """The group of each tensor, by its `id`."""
+        return {id(tensor): group for group in self.torch_optimizer.param_groups for tensor in group["params"]}
 
     @cached_property
     def models(self) -> Models:
@@ -72,6 +82,15 @@ class Check:
 
     def scheduler_stepped(self, call: Call, optimizer: OptimizerNote) -> None:
         """By the program or a library. This too runs for the rest of a long job."""
+
+    def clipping(self, call: Call) -> None:
+        """Just before one of torch's functions clips the gradients."""
+
+    def emptied(self, call: Call) -> None:
+        """After a module's `to_empty()`."""
+
+    def wrapper_called(self, wrapper: WrapperNote, given: list[Any]) -> None:
+        """A forward through DDP or FSDP begins, with grad on and these arguments."""
 
     def loader_started(self, call: Call) -> None:
         """A pass over a `DataLoader` begins."""

@@ -111,7 +111,18 @@ def _story(parameter: ParameterNote, tensor: Tensor, step: Step, last: Pass | No
         made = story(
             "unregistered-module", f"{{}} gets gradients, but is in {holder}, where no optimizer finds it", made_at
         )
-    elif flagged is not None and flagged.operation.serial > optimizer.serial:
+    elif note is not None and note.serial < optimizer.serial < parameter.trace.made.serial:
+        made_at = parameter.trace.made.site or made_at
+        how = "sharding replaced" if hasattr(tensor, "placements") else "new tensors replaced"
+        made = story("stale-optimizer", f"{how} the parameters of {{}} after the optimizer was made", made_at)
+        if not any(step.models.around(held) == [] for _, held in step.pairs):
+            made.headline = "{} gets gradients, but was made after the optimizer, which lacks it"
+        made.add_site(made_at[:2], "the new parameters are made here")
+    elif (
+        flagged is not None
+        and optimizer.serial < flagged.operation.serial
+        and parameter.trace.made.serial < optimizer.serial
+    ):
         made = story(
             "stale-optimizer", "{} was unfrozen after the optimizer was made without it", flagged.operation.site
         )

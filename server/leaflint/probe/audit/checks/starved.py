@@ -6,10 +6,11 @@ import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor, nn
 
-from ...explain import steps
-from ...explain.flow import is_cut
+from ...explain import source, steps
+from ...explain.flow import is_cut, upstream
 from ...explain.story import Story, Weight
 from ...record.grad_mode import OwnSwitch
 from ...record.journal import Operation, Trace, journal
@@ -17,6 +18,7 @@ from ...sites import Site
 from ..findings import When, story
 from ..models import note_of
 from ..parameters import OptimizerNote, ParameterNote, Pass, Roster
+from . import adapters
 from .base import Check, Step
 from .routes import Route, last_uses, routes_to
 
@@ -50,6 +52,30 @@ class _Evidence:
     @cached_property
     def uses(self) -> dict[Trace, Operation]:
         return last_uses(self._since)
+
+    def compiled_at(self, tensor: Tensor) -> Site | None:
+        """The call of compiled code in which a parameter may have been used."""
+        if any(isinstance(module, torch.jit.ScriptModule) for module in self.step.models.around(tensor)):
+            return ()
+        call = journal.last_compiled_call
+        return call.site if call is not None and call.serial > self._since else None
+
+    def frozen_at(self, trace: Trace) -> Site:
+        """Where it was frozen for a part of this step."""
+        freeze = self.freezes.get(trace)
+        if freeze is None or trace.flagged is None:
+            return ()
+        frozen = range(freeze.serial, trace.flagged.operation.serial)
+        return freeze.site if any(one.serial in frozen for one in self.forward if one.tracked) else ()
+
+    @cached_property
+    def freezes(self) -> dict[Trace, Operation]:
+        flags = (one for one in journal.operations if one.serial > self._since and one.name.startswith("requires_grad"))
+        return {use.trace: one for one in flags for use in one.inputs if use.requires_grad}
+
+    @cached_property
+    def forward(self) -> list[Operation]:
+        return upstream(root for done in self._passes[-1:] for root in done.roots)
 
     @cached_property
     def trains_in_training_mode(self) -> bool:
@@ -113,6 +139,8 @@ class Starved(Check):
             )
             steps.add_cuts(made, [route.cut])
             when = When.STOPPED if step.served else When.AUDITED
+        elif not step.served and (left_out := _left_out(lacks, parameter, tensor, evidence)) is not None:
+            made, when = left_out, When.AUDITED
         elif step.served and (parameter.updates or _may_rest(tensor, evidence)):
             return
         elif (
@@ -123,6 +151,8 @@ class Starved(Check):
             )
             made.add_site(step.models.made_at(tensor)[:1], "it is made here", Weight.DETAIL)
             made.add_site(step.optimizer.site, "it is given to the optimizer here")
+        elif parameter.trace not in evidence.uses and (compiled_at := evidence.compiled_at(tensor)) is not None:
+            made = _unseen(lacks, compiled_at, step.models.made_at(tensor))
         else:
             made = _unreached(lacks, evidence.uses.get(parameter.trace), step.models.made_at(tensor), step)
             dead_end = evidence.dead_ends.get(parameter.trace)
@@ -188,6 +218,31 @@ def _may_rest(tensor: Tensor, evidence: _Evidence) -> bool:
         member = next((inner for inner, outer in zip(around, around[1:]) if outer is lists[0]), None)
         return member is None or not any(id(one) in evidence.served for one in member.parameters())
     return any(note is not None and note.loaded for note in map(note_of, around))
+
+
+def _left_out(lacks: str, parameter: ParameterNote, tensor: Tensor, evidence: _Evidence) -> Story | None:
+    """For a part that is switched off while the forward pass runs."""
+    models = evidence.step.models
+    state, frozen_at = adapters.state_of(tensor, models), evidence.frozen_at(parameter.trace)
+    if not state and not frozen_at:
+        return None
+    what = f"its adapter is {state or 'disabled'}" if adapters.holder_of(tensor, models) else "it is frozen"
+    made = story("bad-freeze", f"{{}} {lacks}: {what} while the forward pass runs", frozen_at)
+    made.add_site(frozen_at, "it is switched off here")
+    for path in [] if frozen_at else source.program_files(evidence.step.site):
+        for place in source.calls_of(adapters.SWITCHES, source.module_of(path), path)[:2]:
+            made.add(place, "this takes an adapter out of the forward pass")
+    made.advice = "Switch it on again before the forward pass that trains it."
+    return made
+
+
+def _unseen(lacks: str, compiled_at: Site, made_at: Site) -> Story:
+    made = story("silent-cut", f"{{}} {lacks}: the cause lies in compiled code, which is not recorded", made_at)
+    made.is_blind = True
+    made.add_site(made_at[:1], "it is made here")
+    made.add_site(compiled_at, "compiled code runs here")
+    made.advice = "Run the audit once without compiling, to see whether it is unused or cut off."
+    return made
 
 
 def _unreached(lacks: str, use: Operation | None, made_at: Site, step: Step) -> Story:

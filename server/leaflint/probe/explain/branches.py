@@ -1,0 +1,54 @@
+"""Reads the program's source for the decisions and settings that lie behind a statement."""
+
+from __future__ import annotations
+
+import ast
+
+from ..sites import Place
+from . import source
+
+_JUMPS = (ast.Continue, ast.Break, ast.Return)
+
+
+def ways_past(place: Place) -> list[Place]:
+    """In order, the tests and jumps by which a turn of its loop, or a call of its function, can miss a statement."""
+    scope = next(iter(source.loops_around(place)), source.scope_at(place))
+    found = []
+    for statement in source.statements_in(scope):
+        holds_it = statement.lineno < place.line <= (statement.end_lineno or 0)
+        if isinstance(statement, ast.Try) and holds_it:
+            found += [handler.lineno for handler in statement.handlers]
+        elif (isinstance(statement, ast.If) and holds_it) or _jumps_past(statement, place, scope):
+            found.append(statement.lineno)
+    return [Place(place.path, line) for line in found if not _tests_for_script(Place(place.path, line))]
+
+
+def _jumps_past(statement: ast.stmt, place: Place, scope: ast.AST) -> bool:
+    if not isinstance(statement, _JUMPS) or statement.lineno >= place.line:
+        return False
+    return isinstance(statement, ast.Return) or source.loops_around(Place(place.path, statement.lineno))[:1] == [scope]
+
+
+def _tests_for_script(place: Place) -> bool:
+    return "__name__" in source.names_read(place)
+
+
+def settings_to(value: float, names: set[str], paths: list[str]) -> list[Place]:
+    """Where a variable, an attribute or an argument with one of these names is given this number."""
+    return [
+        Place(path, given.lineno)
+        for path in paths
+        for node in ast.walk(source.module_of(path))
+        for name, given in _bindings(node)
+        if name in names and ast.unparse(given) in (f"{value:g}", repr(float(value)))
+    ]
+
+
+def _bindings(node: ast.AST) -> list[tuple[object, ast.expr]]:
+    if isinstance(node, ast.keyword):
+        return [(node.arg, node.value)]
+    if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value is not None:
+        return [(getattr(one, "id", getattr(one, "attr", None)), node.value) for one in source.targets(node)]
+    if isinstance(node, ast.arguments):
+        return [(argument.arg, default) for argument, default in zip(node.args[::-1], node.defaults[::-1])]
+    return []
