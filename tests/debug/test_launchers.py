@@ -71,9 +71,10 @@ def test_the_probe_outlasts_a_script_that_replaces_its_path(words, tmp_path):
     assert audit(tmp_path, "--python", sys.executable, *words).stdout == "True\n"
 
 
-def test_a_program_that_has_lost_the_probe_is_not_left_to_train(tmp_path):
+@pytest.mark.parametrize("words", [["env", "PYTHONPATH=src", sys.executable], ["--", "-uI"]])
+def test_a_program_that_has_lost_the_probe_is_not_left_to_train(words, tmp_path):
     (tmp_path / "train.py").write_text(TRAIN_BY_HAND + "train()\n")
-    done = audit(tmp_path, "--steps", "3", "--strict", "env", "PYTHONPATH=src", sys.executable, "train.py")
+    done = audit(tmp_path, "--steps", "3", "--strict", *words, "train.py")
     assert done.status == 3 and "PYTHONPATH=src:$PYTHONPATH" in done.stderr
 
 

@@ -33,6 +33,7 @@ SHELL = {
     "remove": "rm -r runs best.pt latest; mkdir -p runs/1; echo new > runs/1/model.pt",
     "through a link": "echo new > latest/model.pt; echo new > link.pt; ln -sfn 2 latest",
     "through a hard link": "echo new >> twin.pt; ln last.pt third.pt; echo new > third.pt",
+    "through a new hard link": "echo 1 > best.pt; ln best.pt new.pt; sleep 1; echo 2 >> new.pt",
     "through a dangling link": "ln -s made.pt dangling; echo new > dangling",
     "outside": "echo new > ../outside/far.pt; cd ../outside; rm far.pt; echo new > near.pt",
     "rename a folder": "mv runs old; mkdir -p runs/1; echo new | tee runs/1/model.pt old/1/model.pt; rm -r old/2",

@@ -9,7 +9,6 @@ import time
 from dataclasses import dataclass, field
 
 from leaflint.debug import processes, watchdog
-from leaflint.debug.environment import BOOT
 from leaflint.debug.protection import announcements, syscalls
 from leaflint.debug.protection.guard import Guard
 from leaflint.debug.protection.undo import Undone, undo
@@ -24,8 +23,8 @@ _SECONDS_FOR_RANKS, _SECONDS_TO_SAVE = 30, 120
 _SECONDS_FOR_BACKGROUND, _SECONDS_BETWEEN_SURVEYS = 2, 1
 _PYTHON_ONLY = "this system lets leaflint protect files only from Python code, not from other programs or native code"
 _NO_PROBE = (
-    "the program was ended, because it replaced PYTHONPATH and so ran torch without the probe; "
-    "keep the old value, as in PYTHONPATH=src:$PYTHONPATH"
+    "the program was ended, because it ran torch without the probe: keep the old PYTHONPATH, "
+    "as in PYTHONPATH=src:$PYTHONPATH, and do not give Python -I, -E or -S"
 )
 
 
@@ -140,9 +139,9 @@ class LimitedJob:
         if now - self._last_survey < _SECONDS_BETWEEN_SURVEYS or ledger.torch_processes(self._folder):
             return False
         self._last_survey = now
-        paths = [processes.variable_of(one, "PYTHONPATH") for one in self._living() if processes.has_torch(one)]
+        users = [one for one in self._living() if processes.has_torch(one)]
         # The variables of a process that has just ended are empty too, so one survey is not enough.
-        was_lost, self._is_lost = self._is_lost, bool(paths) and not any(str(BOOT) in path for path in paths)
+        was_lost, self._is_lost = self._is_lost, bool(users) and not any(map(processes.loads_probe, users))
         if was_lost and self._is_lost:
             self._ended.notes.append(_NO_PROBE)
         return was_lost and self._is_lost

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,10 +14,12 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from leaflint.debug.environment import BOOT
 from leaflint.probe import ledger
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_TO_DIE = 30
+_ISOLATING = re.compile(rb"-[bBdiOPqsuvx]*[EIS]")
 
 
 def adopt_orphans() -> None:
@@ -50,9 +54,11 @@ def has_torch(process: int) -> bool:
     return b"libtorch" in _read(process, "maps")
 
 
-def variable_of(process: int, name: str) -> str:
-    entries = (os.fsdecode(entry).partition("=") for entry in _read(process, "environ").split(b"\0"))
-    return next((value for key, _, value in entries if key == name), "")
+def loads_probe(process: int) -> bool:
+    """Whether a Python has the probe on its path, and no option that makes it pass that over."""
+    paths = [entry for entry in _read(process, "environ").split(b"\0") if entry.startswith(b"PYTHONPATH=")]
+    options = itertools.takewhile(lambda word: word.startswith(b"-"), _read(process, "cmdline").split(b"\0")[1:])
+    return any(os.fsencode(BOOT) in path for path in paths) and not any(map(_ISOLATING.match, options))
 
 
 def end_all(roots: Collection[int], spared: Collection[int] = ()) -> None:

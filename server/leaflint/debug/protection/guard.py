@@ -188,7 +188,7 @@ class Guard:
             for path, request in list(self._unsettled.items()):
                 if time.monotonic() - request.time < _SECONDS_TO_SETTLE or stamp_of(path) == request.stamp:
                     continue
-                if not _may_be_open_for_writing(path):
+                if not _may_still_be_written(path):
                     del self._unsettled[path]
                     with contextlib.suppress(OSError):
                         self._vault.amend(self._latest[path], left=stamp_of(path))
@@ -218,7 +218,7 @@ def _is_empty_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.listdir(path)
 
 
-def _may_be_open_for_writing(path: str) -> bool:
+def _may_still_be_written(path: str) -> bool:
     """Linux grants a read lease only while no process can write to the file, by a descriptor or a mapping."""
     if sys.platform != "linux":
         return True
@@ -230,6 +230,6 @@ def _may_be_open_for_writing(path: str) -> bool:
         with open(path, "rb", buffering=0) as file:
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal for a broken lease would kill us.
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            return os.fstat(file.fileno()).st_nlink > 1  # The program could come back to it under another name.
     except OSError:
         return True
-    return False
