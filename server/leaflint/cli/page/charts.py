@@ -129,7 +129,9 @@ def _map_row(shades: list[str], top: int, height: int) -> list[Markup]:
         width = f"{count * column:.2f}"
         paths[shade] = paths.get(shade, "") + f"M{_LEFT + start * column:.2f} {top}h{width}v{height - 1}h-{width}z"
         start += count
-    return [tag("path", d=path, class_=f"cell {shade}") for shade, path in paths.items()]
+    # A fault has an outline, which keeps it in sight when a module is less than a pixel wide.
+    faults_last = sorted(paths, key=lambda shade: shade in ("none", "broken"))
+    return [tag("path", d=paths[shade], class_=f"cell {shade}") for shade in faults_last]
 
 
 def _labels(modules: list[Module]) -> Iterator[tuple[int, str]]:
@@ -140,7 +142,7 @@ def _labels(modules: list[Module]) -> Iterator[tuple[int, str]]:
     free = 0.0
     for place, name in enumerate(names):
         if place >= free and (place == 0 or names[place - 1] != name):
-            free = place + len(names) / (2 * _MOST_LABELS)
+            free = place + len(names) / _MOST_LABELS
             yield place, name if len(name) <= _LONGEST_LABEL else "…" + name[1 - _LONGEST_LABEL :]
 
 

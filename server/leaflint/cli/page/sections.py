@@ -49,12 +49,13 @@ def _sections(summary: dict[str, Any], command: list[str]) -> Iterator[Markup]:
         yield _section("Updates", "The norm of each update, as a share of the norm of the weights.", updates)
         if rates := charts.rates(modules, steps):
             yield _section("Learning rates", "", rates)
-        yield _section("Modules", "Gradient and update are those of the last step.", *_tables(modules))
     if summary["not_checked"]:
         gaps = (tag("li", tag("code", one["code"]), ": ", prose(one["reason"])) for one in summary["not_checked"])
         yield _section("Not checked", "", tag("ul", gaps))
     if any(summary["files"].values()):
         yield _section("Files", "", *_files(summary["files"]))
+    if modules:
+        yield _section("Modules", "Gradient and update are those of the last step.", *_tables(modules))
 
 
 def _section(title: str, caption: str, *parts: Markup) -> Markup:
