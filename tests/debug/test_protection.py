@@ -176,11 +176,12 @@ def test_kept_writes_stand_and_trackers_stay_on(job, monkeypatch):
 
 def test_an_original_is_never_copied_to_be_replaced_and_keeps_its_inode(job):
     with (job / "best.pt").open("r+b") as file:
-        file.truncate(2**40)
+        file.truncate(2**43)
     inode = (job / "best.pt").stat().st_ino
     assert finish(job, shell(job, "echo new > best.pt")).status == 0
+    assert "no room for the copy" in finish(job, shell(job, "echo more >> best.pt")).stderr
     status = (job / "best.pt").stat()
-    assert (status.st_ino, status.st_size) == (inode, 2**40)
+    assert (status.st_ino, status.st_size) == (inode, 2**43)
 
 
 def test_caches_stay_but_lose_nothing(job, monkeypatch):

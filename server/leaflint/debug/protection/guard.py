@@ -107,7 +107,7 @@ class Guard:
                 copy.touch()
                 shutil.copymode(path, copy)
             else:
-                shutil.copy2(path, copy)
+                _copy(path, copy)
             os.replace(copy, path)
         finally:
             copy.unlink(missing_ok=True)
@@ -174,7 +174,7 @@ class Guard:
         kept.parent.mkdir(exist_ok=True)
         kept.unlink(missing_ok=True)
         try:
-            shutil.copy2(path, kept, follow_symlinks=False)
+            _copy(path, kept)
             return self._vault.add(path, Was.FILE, kept=str(kept), inode=status.st_ino)
         except OSError:
             kept.unlink(missing_ok=True)
@@ -212,6 +212,13 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 
 def _link(path: str, link: Path) -> None:
     os.link(path, link, follow_symlinks=not os.path.islink(path))
+
+
+def _copy(path: str, copy: Path) -> None:
+    """Filling the disk on the way to failing would harm other jobs."""
+    if os.lstat(path).st_size > shutil.disk_usage(copy.parent).free:
+        raise OSError(errno.ENOSPC, "there is no room for the copy that a change in place needs")
+    shutil.copy2(path, copy, follow_symlinks=False)
 
 
 def _is_empty_folder(path: str) -> bool:
