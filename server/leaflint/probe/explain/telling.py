@@ -24,7 +24,9 @@ _records: dict[object, dict[str, Any]] = {}
 def finished(story: Story) -> str:
     """The text to show. A fault that PyTorch raised or warned of is explained whatever the settings say."""
     key = (story.code, story.blamed())
-    if story.silent and (key in _records or is_ignored(story) or not ledger.claim(key)):
+    is_hint = story.severity == "hint"
+    is_told = key in _records and (is_hint or _records[key]["severity"] != "hint")  # A hint may turn into a warning.
+    if story.silent and (is_told or is_ignored(story) or not ledger.claim((key, is_hint))):
         return ""
     verdict: dict[str, Any] = {}
     with harmless:

@@ -1,4 +1,4 @@
-"""A freeze does nothing, or is never undone."""
+"""A freeze does nothing, goes too far, or is never undone."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn.freezing import FLAG, IdleFlag, Refrozen, differs
 from leaflint.model.trace import Trace
 from leaflint.model.unknown.notes import notes_of
+from leaflint.rules.bad_freeze import everything
 from leaflint.rules.diagnosis import Diagnosis, earlier, subject
 from leaflint.rules.evidence.freezes import LastingFreeze, lasting_freezes
 from leaflint.rules.policy import Cost
@@ -26,6 +27,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
     for flag in trace.of(IdleFlag):
         if _is_in_vain(flag) and not _is_own_setting(flag):
             yield _does_nothing(flag)
+    yield from everything.faults(trace, CODE)
     yield from map(_never_undone, lasting_freezes(trace))
     yield from (_frozen_again(event) for event in trace.of(Refrozen) if not event.is_undone)
 
