@@ -8,7 +8,7 @@ from typing import Any
 from leaflint.debug.wire import Message
 from leaflint.probe.explain.messages import rule_for
 from leaflint.probe.explain.pages import wording
-from leaflint.probe.explain.story import printable
+from leaflint.probe.wording import printable
 
 _WARNING = re.compile(r"(.+):(\d+): UserWarning: ")
 _DEBUGGER_FILE = re.compile(r"^<string>$|^<stdin>$|pydevd")

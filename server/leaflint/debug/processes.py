@@ -88,13 +88,12 @@ def _parents() -> dict[int, int]:
     if sys.platform == "win32":
         return {}
     if sys.platform == "linux":
-        states = {int(name): _read(int(name), "stat") for name in os.listdir("/proc") if name.isdecimal()}
-        rows = [(process, *state.rpartition(b")")[2].split()[:2]) for process, state in states.items() if state]
+        states = {name.encode(): _read(int(name), "stat") for name in os.listdir("/proc") if name.isdecimal()}
+        rows = [[process, *state.rpartition(b")")[2].split()[:2]] for process, state in states.items() if state]
     else:
-        with subprocess.Popen(["ps", "-A", "-o", "pid=,stat=,ppid="], stdout=subprocess.PIPE) as ps:
-            lines = [line.split() for line in ps.communicate()[0].splitlines()]
-        rows = [(int(process), state, parent) for process, state, parent in lines if int(process) != ps.pid]
-    return {int(process): int(parent) for process, state, parent in rows if state[:1] != b"Z"}
+        with subprocess.Popen(["ps", "-A", "-o", "pid=", "-o", "stat=", "-o", "ppid="], stdout=subprocess.PIPE) as ps:
+            rows = [row for row in map(bytes.split, ps.communicate()[0].splitlines()) if int(row[0]) != ps.pid]
+    return {int(process): int(parent) for process, state, parent in rows if not state.startswith(b"Z")}
 
 
 def _read(process: int, name: str) -> bytes:

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from . import ending, ledger
 from .guard import harmless
@@ -58,10 +58,10 @@ def note_step() -> None:
     _report(steps=_stage.steps + 1)
 
 
-def _report(**news: int) -> None:
+def _report(**news: Any) -> None:
     global _stage
     with harmless:
-        _stage = Stage(**{**_stage._asdict(), "ranks": int(os.environ.get("LOCAL_WORLD_SIZE", 1)), **news})  # type: ignore[arg-type]
+        _stage = _stage._replace(ranks=int(os.environ.get("LOCAL_WORLD_SIZE", 1)), **news)
         ledger.save("stage", _stage)
 
 

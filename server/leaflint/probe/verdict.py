@@ -10,7 +10,7 @@ from .ledger import Outcome, progress
 from .wording import block, counted
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
-_NOTHING_WATCHED = {"steps": 0, "audited": 0, "passes": 0, "modules": [], "recorded_steps": []}
+_NOTHING_WATCHED: dict[str, Any] = {"steps": 0, "audited": 0, "passes": 0, "modules": [], "recorded_steps": []}
 _NO_AUDIT = "no training step was audited"
 _MAIN_CHECKS = ("silent-cut", "unoptimized-parameter", "missing-zero-grad", "step-order", "nan-gradient", "wrong-mode")
 

@@ -60,15 +60,14 @@ class CompiledSteps:
     def _watch_backward(self, eval_frame: Any) -> None:
         """Even if the loop is compiled too, each backward leaves the compiled code."""
         run = vars(torch.autograd)["_engine_run_backward"]
-        check = torch._dynamo.disable(self._stop_at_limit)
+        check = torch._dynamo.disable(self._stop_at_limit)  # type: ignore[no-untyped-call]
 
-        @functools.wraps(run)
         def checking(*args: Any, **kwargs: Any) -> Any:
             check()
             return run(*args, **kwargs)
 
         eval_frame.skip_code(checking.__code__)
-        vars(torch.autograd)["_engine_run_backward"] = checking
+        vars(torch.autograd)["_engine_run_backward"] = functools.wraps(run)(checking)
 
     def _stop_at_limit(self) -> None:
         self._count()

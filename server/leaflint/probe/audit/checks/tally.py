@@ -91,9 +91,11 @@ class Tally(Check):
         if self._open is None:
             return
         (step, before), self._open = self._open, None
-        now = {note: (tensor, _sample(tensor)) for note in before if (tensor := note.trace.alive()) is not None}
-        pairs = [(note, *pair) for note, pair in now.items() if pair[1] is not None]
-        pairs = [(note, tensor, one) for note, tensor, one in pairs if one.shape == before[note].shape]
+        pairs = []
+        for note, earlier in before.items():
+            tensor = note.trace.alive()
+            if tensor is not None and (sample := _sample(tensor)) is not None and sample.shape == earlier.shape:
+                pairs.append((note, tensor, sample))
         norms = values.norms([part for note, _, one in pairs for part in (one - before[note], before[note])])
         for (note, tensor, one), update, weight in zip(pairs, norms[::2], norms[1::2]):
             scale = math.sqrt(values.local_part(tensor).numel() / one.numel())
@@ -101,7 +103,8 @@ class Tally(Check):
             self._readings[step][note] = reading._replace(update=(update or 0) * scale, weight=(weight or 0) * scale)
 
     def _lay_out(self, pairs: list[tuple[ParameterNote, Tensor]]) -> None:
-        models, seen, layout = Models(), set(), {}
+        models, seen = Models(), set()
+        layout: dict[str, list[Tensor]] = {}
         roots = [module for module in live_modules() if not models.around(module) and any(map(id, module.parameters()))]
         names = _distinct([models.root_name(_unwrapped(root)) for root in roots])
         for root, root_name in zip(roots, names):
