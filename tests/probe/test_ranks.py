@@ -137,7 +137,7 @@ DRIFTS = {
         for _ in range(5):
             update(optimizer, fit(net))
     """,
-    "gets none to apply": SHARD
+    "the step of `net` misses it": SHARD
     + """
         fully_shard(net)
         optimizer = SGD(net.parameters(), lr=0.1)
@@ -164,6 +164,14 @@ STALLS = {
                 continue  # blamed
             update(optimizer, loss)
         time.sleep(6 * rank)
+    """,
+    "rank 0 starts a collective that rank 1 does not join": """
+        wrapped, other = DDP(net), dist.new_group(timeout=patience)
+        optimizer = SGD(wrapped.parameters(), lr=0.1)
+        for step in range(5):
+            update(optimizer, fit(wrapped))
+            if rank == 0 and step == 2:  # blamed
+                dist.all_reduce(torch.ones(1), group=other)  # blamed
     """,
     "rank 1 trains on fewer batches": """
         wrapped = DDP(net)

@@ -29,7 +29,7 @@ FAULTS = {
         x.requires_grad_()
     """
     + TRAIN,
-    "bad-freeze: nothing trains: the adapter in": ADAPTED
+    "bad-freeze: nothing trains: the adapter of `": ADAPTED
     + """
         peft.get_peft_model(copy.deepcopy(model), lora).save_pretrained(__file__ + ".adapter")
         model = peft.PeftModel.from_pretrained(model, __file__ + ".adapter")  # blamed
@@ -223,6 +223,13 @@ CORRECT = {
         for _ in range(9):
             update(optimizer, F.mse_loss(last(x + gate(x) * body(x)), y))
             scheduler.step()
+    """,
+    "a norm whose gain starts at zero, at a rate of 0 so far": """
+        nn.init.zeros_(model[1].weight)
+        optimizer = Adam(model.parameters(), lr=0.1)
+        optimizer.param_groups[0]["lr"] = 0.0
+        for _ in range(2):
+            update(optimizer, error())
     """,
     "an adapter": ADAPTED
     + """

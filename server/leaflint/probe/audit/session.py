@@ -72,7 +72,8 @@ class Session:
         self._phases: Counter[Site] = Counter()
         self._pass: Pass | None = None
         self._step: Step | None = None
-        self._tally: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
+        """Of the optimizers that have stepped, their trainable parameters, and those that have changed."""
         self._counted: weakref.WeakSet[ParameterNote] = weakref.WeakSet()
         self._counted_as_changed: weakref.WeakSet[ParameterNote] = weakref.WeakSet()
         self.scalers, self.schedulers, self.order = (
@@ -208,7 +209,7 @@ class Session:
         if self.is_watching and had_closure:
             self._judge_step(torch_optimizer, site())
         step, self._step, optimizer = self._step, None, self.optimizer_of(torch_optimizer)
-        self._tally["optimizers"] += not optimizer.steps
+        self.counts["optimizers"] += not optimizer.steps
         optimizer.steps += 1
         if step is not None:
             for parameter, tensor in step.pairs:
@@ -252,7 +253,7 @@ class Session:
             ("changed", self._counted_as_changed, [parameter for parameter in parameters if parameter.has_changed]),
         ):
             new = [parameter for parameter in members if parameter not in counted]
-            self._tally[name] += len(new)
+            self.counts[name] += len(new)
             counted.update(new)
 
     def _next_round(self) -> None:
@@ -323,7 +324,7 @@ class Session:
             "steps": max(self.steps, self.unseen.steps),
             "audited": self.audited_steps,
             "passes": self.passes,
-            **{name: self._tally[name] for name in ("optimizers", "parameters", "changed")},
+            **{name: self.counts[name] for name in ("optimizers", "parameters", "changed")},
             "rank": int(rank) if rank.isdecimal() else 0,
             "unseen": self.unseen.reason,
             "recorded_steps": self._modules.recorded_steps(),

@@ -20,7 +20,7 @@ def ways_past(place: Place) -> list[Place]:
             found += [handler.lineno for handler in statement.handlers]
         elif (isinstance(statement, ast.If) and holds_it) or _jumps_past(statement, place, scope):
             found.append(statement.lineno)
-    return [Place(place.path, line) for line in found if not _tests_for_script(Place(place.path, line))]
+    return [Place(place.path, line) for line in found if "__name__" not in source.names_read(Place(place.path, line))]
 
 
 def _jumps_past(statement: ast.stmt, place: Place, scope: ast.AST) -> bool:
@@ -29,8 +29,11 @@ def _jumps_past(statement: ast.stmt, place: Place, scope: ast.AST) -> bool:
     return isinstance(statement, ast.Return) or source.loops_around(Place(place.path, statement.lineno))[:1] == [scope]
 
 
-def _tests_for_script(place: Place) -> bool:
-    return "__name__" in source.names_read(place)
+def test_at(place: Place) -> str:
+    """The test of an `if`, or of the one that a jump lies in."""
+    statement = source.statement_at(place)
+    tests = [statement.test] if isinstance(statement, ast.If) else source.tests_around(place)
+    return " ".join(map(ast.unparse, tests))
 
 
 def settings_to(value: float, names: set[str], paths: list[str]) -> list[Place]:

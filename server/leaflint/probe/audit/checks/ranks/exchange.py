@@ -135,9 +135,9 @@ def left_out(wrapper: WrapperNote, trace: Trace, tensor: Tensor, step: Step) -> 
 
 
 def shards_paused(paused_at: Site, backward_at: Site, update: Update) -> Story:
-    made = story(CODE, "the exchange of gradients is off at the last backward, so {} gets none to apply", paused_at)
+    made = story(CODE, "the exchange of gradients is off at the last backward, so the step of {} misses it", paused_at)
     made.add_site(paused_at, "it is turned off here")
     made.add_site(backward_at, "this backward keeps its gradients back from the shards")
-    made.add_site(update.site, "the optimizer finds none here", Weight.DETAIL)
+    made.add_site(update.site, "the optimizer steps without them here", Weight.DETAIL)
     made.advice = "Turn the exchange on again before the backward of the last micro-batch."
     return made

@@ -12,7 +12,7 @@ from ....explain import flow
 from ....explain.story import Story, Weight
 from ....record import parallel
 from ....record.journal import Trace, journal
-from ....sites import Site
+from ....sites import Owner, Site
 from ...findings import When, hint, story
 from ...models import Models, is_random, note_of
 from ...parameters import OptimizerNote, ParameterNote
@@ -64,32 +64,32 @@ class Frozen(Check):
             return
         # A library gives its optimizer only what is trainable, which may be nothing.
         frozen = [tensor for _, tensor in step.pairs] or self._frozen_in_use() or step.models.all_parameters()
-        latest = max(frozen, key=_freeze_serial, default=None)
-        site = _frozen_at(latest) if latest is not None else ()
-        named = [one for one in frozen if adapters.holder_of(one, step.models)]
-        site = _frozen_at(max(named, key=_freeze_serial)) if named else site
-        named = named or [one for one in frozen if _frozen_at(one)[:1] == site[:1]]
-        suspicion = self.findings.suspect("nothing trains", _nothing_trains(named, site, step), When.SOON)
-        for tensor in named:
-            suspicion.add(self.roster.of(tensor), step.models.lineage(tensor))
+        added = [one for one in frozen if adapters.holder_of(one, step.models)]
+        latest = max(added or frozen, key=_freeze_serial, default=None)
+        suspicion = self.findings.suspect("nothing trains", _nothing_trains(latest, step), When.SOON)
+        for tensor in frozen if latest is not None and not added else ():
+            if _frozen_at(tensor)[:1] == _frozen_at(latest)[:1]:
+                suspicion.add(self.roster.of(tensor), step.models.lineage(tensor))
         suspicion.holds = self._nothing_has_learnt
 
     def _nothing_has_learnt(self) -> bool:
         pairs = self.roster.alive()
         # A parameter that gets gradients and is in no optimizer is another fault.
         learns = any(one.has_changed or (one.fills and isinstance(tensor, nn.Parameter)) for one, tensor in pairs)
-        return not learns and not self.session.watched()["parameters"]
+        return not learns and not self.session.counts["parameters"]
 
     def _judge_fresh(self, used: list[Tensor], step: Step) -> None:
         weights = [tensor for tensor in used if tensor.dim() > 1 and _frozen_at(tensor) and step.models.around(tensor)]
         kin = {id(one): (_frozen_at(one)[:1], id(step.models.around(one)[-1])) for one in weights}
         sizes, learnt = Counter(kin.values()), Counter(kin[id(one)] for one in weights if step.models.has_learnt(one))
+        put_in = Counter(kin[id(one)] for one in weights if _was_put_in(one, step.models))
         for tensor in filter(is_random, weights):
             own = kin[id(tensor)]
-            is_new_head = tensor is weights[0] and sizes[own] > 1 and _was_put_in(tensor, step.models)
-            if 2 * learnt[own] >= sizes[own] or is_new_head:
+            is_newer = 2 * put_in[own] <= sizes[own] and _was_put_in(tensor, step.models)
+            # Some methods keep half of an adapter random on purpose.
+            if (2 * learnt[own] >= sizes[own] or is_newer) and not adapters.holder_of(tensor, step.models):
                 site = _frozen_at(tensor)
-                made = story(CODE, "{} is frozen at its random start, among weights that were trained before", site)
+                made = story(CODE, "{} is frozen at its random start, along with the model around it", site)
                 made.add_site(step.models.made_at(tensor)[:2], "it is made here, and nothing is loaded into it")
                 made.add_site(site, "it is frozen here, with the rest of the model")
                 made.add_site(step.site, "the other parts are trained around it here", Weight.DETAIL)
@@ -126,30 +126,26 @@ def _freeze_serial(tensor: Tensor) -> int:
 
 
 def _was_put_in(tensor: Tensor, models: Models) -> bool:
-    """Whether its layer took its place in a model that was already complete."""
-    around = models.around(tensor)
-    layer, holder = (note_of(module) for module in (around[0], around[-1]))
-    if layer is None or holder is None or layer.serial <= holder.serial or not models.is_programs_own(around[0]):
+    """Whether the program put its layer into a model that was already complete."""
+    layer, *holders = map(note_of, models.around(tensor))
+    if layer is None or layer.builder is not Owner.PROGRAM or any(code.co_name == "__init__" for code, _ in layer.site):
         return False
-    return all(code.co_name != "__init__" for code, _ in layer.site)
+    return any(holder is not None and holder.serial < layer.serial for holder in holders)
 
 
-def _nothing_trains(named: list[Tensor], site: Site, step: Step) -> Story:
-    state = adapters.state_of(named[0], step.models) if named else ""
-    cause = (
-        f"the adapter in {{}} is {state or 'frozen'}"
-        if named and adapters.holder_of(named[0], step.models)
-        else "{} is frozen"
-    )
-    made = story(
-        CODE, f"nothing trains: {cause if named else 'the optimizer has no parameter'}", site or step.optimizer.site
-    )
-    made.add_site(site, f"it is {state or 'frozen'} here")
+def _nothing_trains(latest: Tensor | None, step: Step) -> Story:
+    """`latest` is the last parameter to have been frozen."""
+    site, state = _frozen_at(latest) if latest is not None else (), "frozen"
+    cause, advice = "{} is frozen", "Unfreeze what should learn, before the optimizer is made."
+    if latest is None:
+        cause = "the optimizer has no parameter"
+    elif adapters.holder_of(latest, step.models):
+        state = adapters.state_of(latest, step.models) or state
+        cause = f"the adapter of `{step.models.lineage(latest)[0].name}` is {state}"
+        advice = "Load it with `is_trainable=True`, leave it enabled, and freeze the model before adding it."
+    made = story(CODE, f"nothing trains: {cause}", site or step.optimizer.site)
+    made.add_site(site, f"it is {state} here")
     made.add_site(step.optimizer.site, "the optimizer is made here, and holds nothing that can learn")
     made.add_site(step.site, "it steps here, to no effect", Weight.DETAIL)
-    made.advice = "Unfreeze what should learn, before the optimizer is made."
-    if "adapter" in cause:
-        made.advice = (
-            "Load the adapter with `is_trainable=True`, leave it enabled, and freeze the model before adding it."
-        )
+    made.advice = advice
     return made

@@ -64,7 +64,7 @@ class Idle(Check):
                 code, blame = "scheduler-order", self.session.schedulers.made_at(optimizer) or blame
         elif tensor.element_size() == 2 and step.is_by_torch:
             return  # `rounding.py` looks at single values.
-        elif any(one.has_changed for one, _ in step.pairs) or self.session.watched()["changed"]:
+        elif any(one.has_changed for one, _ in step.pairs) or self.session.counts["changed"]:
             return
         elif _rounds_away(parameter, tensor, group):
             reason = f"at a learning rate of {rate:g}, its updates are too small for {tensor.dtype}"

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ....explain import flow
 from ....explain.names import operation_name
 from ....record.journal import Operation, Use
-from ....record.recorder import LOSSES, SUMS
+from ....record.recorder import LOSSES, PRODUCTS, SUMS
 from ....sites import Site
 from ... import values
 from ...models import Models
@@ -24,6 +24,7 @@ _SATURATING = re.compile(
 )
 _NORMALISING = re.compile(r".*(softmax|_norm|normalize|attention.*|cross_entropy|cosine_similarity)$")
 _MULTIPLYING = re.compile(r"(__r)?(mul|multiply|.*mm|matmul|linear|bilinear|einsum|conv.*|outer|dot|mv)_*$")
+_WEIGHT = "Check the weight or the mask that this part of the loss is multiplied by."
 _FEW_UNITS = 4
 _MOST_OPERATIONS = 64
 
@@ -55,8 +56,11 @@ def cause_at(operation: Operation, cancels: bool, roster: Roster, models: Models
         )
     if _FLAT.match(operation.name):
         return Cause(f"{name} has a slope of zero everywhere", [(site, f"{name} runs here")], Certainty.FAULT)
+    zeros = [tensor for tensor in _nearest_parameters(operation) if _is_zero(tensor)]
+    if any(roster.of(tensor).was_nonzero or roster.of(tensor).has_changed for tensor in zeros):
+        return Cause("", [], Certainty.PASSING)
     if _MULTIPLYING.match(operation.name):
-        return _product(operation, roster, models)
+        return _product(operation, zeros, models)
     if _NORMALISING.match(operation.name) and 1 in shape[1:]:
         text = f"{name} is given a tensor of shape {list(shape)} here"
         advice = "Check the dimension that it works on, or leave it out."
@@ -71,34 +75,31 @@ def cause_at(operation: Operation, cancels: bool, roster: Roster, models: Models
     return Cause(f"{name} passes on only zeros", [(site, f"{name} runs here")], Certainty.DOUBTFUL, advice)
 
 
-def _product(product: Operation, roster: Roster, models: Models) -> Cause:
+def _product(product: Operation, zeros: list[Tensor], models: Models) -> Cause:
     name = operation_name(product)
     if product.factor == 0:
         return Cause("it is multiplied by 0", [(product.site, "the factor is 0 here")], Certainty.MEANT, _WEIGHT)
-    zeros = [tensor for tensor in _nearest_parameters(product) if _is_zero(tensor)]
-    if any(roster.of(tensor).was_nonzero or roster.of(tensor).has_changed for tensor in zeros):
-        return Cause("", [], Certainty.PASSING)
-    factors = [
-        use for use in product.inputs if not use.requires_grad and not isinstance(use.trace.alive(), nn.Parameter)
-    ]
-    empty = next((use for use in factors if _is_zero(use.trace.alive())), None)
-    if empty is None and any(tensor.dim() > 1 or len(product.inputs) == 2 for tensor in zeros):
-        lines = [(_start_of(tensor, models), f"`{models.lineage(tensor)[-1].name}` starts at zero") for tensor in zeros]
-        lines.append((product.site, f"{name} multiplies the gradient by those zeros"))
-        advice = "Start at most one factor of a product at zero, and let that one train."
-        return Cause("it is multiplied by weights that start at zero and stay there", lines, Certainty.FAULT, advice)
-    empty = empty or next((use for use in factors if use.trace.alive() is None), None)
-    if empty is None:
-        return Cause(f"{name} passes on only zeros", [(product.site, f"{name} runs here")], Certainty.MEANT, _WEIGHT)
-    return _zero_factor(product, empty)
+    for use in (use for use in product.inputs if not use.requires_grad):
+        tensor = use.trace.alive()
+        # Only in a plain product does a factor that is gone by now have to have been zero.
+        is_empty = product.name in PRODUCTS if tensor is None else _is_zero(tensor)
+        if is_empty and not isinstance(tensor, nn.Parameter):
+            return _zero_factor(product, use)
+    if factors := [tensor for tensor in zeros if tensor.dim() > 1 or product.name in PRODUCTS]:
+        return _zero_start(product, factors, models)
+    return Cause(f"{name} passes on only zeros", [(product.site, f"{name} runs here")], Certainty.MEANT, _WEIGHT)
 
 
-_WEIGHT = "Check the weight or the mask that this part of the loss is multiplied by."
+def _zero_start(product: Operation, zeros: list[Tensor], models: Models) -> Cause:
+    lines = [(_start_of(tensor, models), f"`{models.lineage(tensor)[-1].name}` starts at zero") for tensor in zeros]
+    lines.append((product.site, f"{operation_name(product)} multiplies the gradient by those zeros"))
+    advice = "Start at most one factor of a product at zero, and let that one train."
+    return Cause("it is multiplied by weights that start at zero and stay there", lines, Certainty.FAULT, advice)
 
 
 def _zero_factor(product: Operation, factor: Use) -> Cause:
     behind = flow.upstream([factor.source], past_cuts=False)[:_MOST_OPERATIONS]
-    difference = next((one for one in behind if "sub" in one.name), None)
+    difference = next((one for one in behind if "sub" in one.name and len(one.inputs) == 2), None)
     lines = [
         (factor.source.site, "this gives nothing but zeros"),
         (product.site, "the loss is multiplied by them here"),
