@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import chain, combinations
 from typing import Final
 
@@ -16,7 +17,7 @@ from leaflint.explore import selection, settling
 from leaflint.explore.neighbours import Need, Neighbours, Trial, is_in_the_story
 from leaflint.explore.planner import other_side
 from leaflint.explore.runs import Explorer, Run
-from leaflint.index import syntax
+from leaflint.index import signs, syntax
 from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, Presumption
@@ -81,8 +82,10 @@ class Examiner:
                 found = settling.settle_decision(self._explorer, run, decision, diagnosis)
                 if found is None and decision.basis is Basis.TYPE and decision.taken:
                     return self._grounds_without(run, diagnosis, decision)
+                if found and diagnosis.cost is not Cost.RAISES and diagnosis.event.site.statement in need.skipped:
+                    found = [replace(each, condition="") for each in found]  # The program does not run otherwise.
             elif need.trial is not Trial.DONE:
-                found = _weigh_untried(need, diagnosis)
+                found = _weigh_untried(run, need, diagnosis)
             else:
                 found = self._weigh_test(run, need, diagnosis)
                 tests.append(need)
@@ -125,10 +128,14 @@ class Examiner:
         return None if same is None else self.grounds_of(other, same)
 
 
-def _weigh_untried(need: Need, diagnosis: Diagnosis) -> list[Presumption] | None:
+def _weigh_untried(run: Run, need: Need, diagnosis: Diagnosis) -> list[Presumption] | None:
     """The fault may need this test, but the runs to tell would cost too much."""
     raises = diagnosis.cost is Cost.RAISES
-    if is_in_the_story(need.decision, diagnosis) or (raises and need.trial is Trial.GROUP_PASSES):
+    if raises and need.trial is Trial.GROUP_PASSES:
+        return None
+    statement, files = need.decision.site.statement, (each.file for each in run.machine.namespaces.values())
+    is_idle = not raises and (not isinstance(statement, ast.If) or signs.only_reports(statement, files))
+    if is_in_the_story(need.decision, diagnosis) and not is_idle:
         return None
     return [Presumption(Ground.USUAL, "on the path that was followed" if raises else "")]
 
