@@ -28,10 +28,20 @@ def test_a_test_that_only_leads_to_the_faulty_function_costs_nothing():
 
 def test_a_branch_of_the_faulty_code_itself_is_named():
     text = """
-        if torch.__version__ < settings["since"]:
+        if settings["shift"]:
             w += 1
     """
-    assert found(text) == [("warning", "option", 'when `torch.__version__ < settings["since"]` is true')]
+    assert found(text) == [("warning", "option", 'when `settings["shift"]` is true')]
+
+
+def test_a_branch_for_another_version_is_named_wherever_it_is():
+    text = """
+        def shift():
+            torch.ones(3, requires_grad=True).add_(1)
+        if torch.__version__.startswith("0.3"):
+            shift()
+    """
+    assert found(text) == [("warning", "option", 'when `torch.__version__.startswith("0.3")` is true')]
 
 
 def test_a_branch_that_does_the_harm_is_named():

@@ -18,6 +18,7 @@ from leaflint.explore.neighbours import Need, Neighbours, Trial, is_in_the_story
 from leaflint.explore.planner import other_side
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs, syntax
+from leaflint.index.facts import facts_of
 from leaflint.interpreter.state.faults import Contained
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, Presumption
@@ -119,7 +120,8 @@ class Examiner:
         function = guard.site.frame.function
         if function is not None and function.node is run.entry.function and run.entry in self._explorer.called_in_sight:
             return True
-        return is_in_the_story(guard, diagnosis) and guard.encloses(diagnosis.event.site)
+        is_for_another_version = facts_of(guard.site.node).mentions("__version__")
+        return (is_for_another_version or is_in_the_story(guard, diagnosis)) and guard.encloses(diagnosis.event.site)
 
     def _grounds_without(self, run: Run, diagnosis: Diagnosis, unconfirmed: Decision) -> list[Presumption] | None:
         """A type that is not confirmed may only have taken the place of a presumption that would do as well."""

@@ -96,7 +96,23 @@ class Neighbours:
         grouped = among(tests, []) if len(tests) <= _MOST_IN_ONE_GROUP else chain(among(near, []), among(far, []))
         # A turned test hides the tests inside its branch, and its other branch may have the same fault.
         nested = (need for group in hidden_groups for need in among(group, []) if need.trial is Trial.DONE)
-        return chain(_or_else(singly, grouped), among(presumed, []), nested)
+        yield from self._clearing_the_untried(run, diagnosis, chain(_or_else(singly, grouped), nested))
+        # The presumptions get a budget of their own, since a message names every one that is not cleared.
+        self._steps_left = _STEPS_FOR_RERUNS
+        yield from among(presumed, [])
+
+    def _clearing_the_untried(self, run: Run, diagnosis: Diagnosis, needs: Iterator[Need]) -> Iterator[Need]:
+        """Once the budget has ended, one more run shows if the fault needs none of the tests that are left."""
+        untried, has_found_one = [], False
+        for need in needs:
+            if need.trial is Trial.DONE:
+                has_found_one = True
+                yield need
+            else:
+                untried.append(need)
+        left = [need.decision for need in untried]
+        if not (left and has_found_one and diagnosis.identity in self._rerun(run, left).faults):
+            yield from untried
 
     def _rerun(self, run: Run, turned: list[Decision]) -> _Rerun:
         plan = run.machine.path.choices() | {decision.key: not decision.taken for decision in turned}

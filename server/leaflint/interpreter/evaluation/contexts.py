@@ -8,7 +8,7 @@ from typing import Final
 
 from leaflint.index import syntax
 from leaflint.interpreter.evaluation import assignment, calls, expressions, statements
-from leaflint.interpreter.objects import attributes
+from leaflint.interpreter.objects import attributes, classes
 from leaflint.interpreter.state.errors import Raised
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.machine import Machine
@@ -28,11 +28,23 @@ def within(m: Machine, context: Value, body: Callable[[Value], None], node: ast.
     elif isinstance(context, Instance) and attributes.special(m, context, "__enter__") is not MISSING:
         entered = calls.call_method(m, context, "__enter__", Call(node))
         try:
-            body(entered)
+            if _may_swallow(context):
+                _catch(m, (ANY_EXCEPTION,), lambda: body(entered))
+            else:
+                body(entered)
         finally:
             calls.call_method(m, context, "__exit__", Call(node, [None, None, None]))
     else:
         m.domain.within(context, body, node)
+
+
+def _may_swallow(context: Instance) -> bool:
+    """Whether its `__exit__` may return something true, which ends the exception."""
+    leaving = next((method for _, method in classes.methods_of(context.cls) if method.name == "__exit__"), None)
+    results = (
+        each.value for each in syntax.statements_in(leaving.body if leaving else []) if isinstance(each, ast.Return)
+    )
+    return any(each is not None and not (isinstance(each, ast.Constant) and not each.value) for each in results)
 
 
 def execute_with(m: Machine, node: ast.With | ast.AsyncWith, first: int = 0) -> statements.Jump | None:

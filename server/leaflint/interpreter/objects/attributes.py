@@ -6,6 +6,7 @@ import ast
 from collections.abc import Hashable
 
 from leaflint.index import syntax
+from leaflint.index.facts import facts_of
 from leaflint.interpreter.evaluation import calls, expressions, namespaces, refusals, statements
 from leaflint.interpreter.objects import classes, containers, escape
 from leaflint.interpreter.state.frames import Call, Namespace
@@ -105,6 +106,13 @@ def _searched_for(m: Machine, cls: Class, name: str) -> list[Class]:
     return cls.lineage
 
 
+def _is_private_to_several(cls: Class, name: str) -> bool:
+    """Each class that sets `self.__name` has its own, but the run keeps one attribute for them all."""
+    if not name.startswith("__") or name.endswith("__"):
+        return False
+    return len({owner for owner, method in classes.methods_of(cls) if name in facts_of(method).assigned}) > 1
+
+
 def _of_class(m: Machine, cls: Class, name: str, node: ast.AST) -> Value:
     if name == "__name__":
         return cls.name
@@ -198,6 +206,9 @@ def store(m: Machine, receiver: Value, name: str, value: Value, node: ast.AST) -
         elif (hook := special(m, receiver, "__setattr__")) is not MISSING:
             receiver.attributes.pop(name, None)  # The hook may store it in a way that is not followed.
             calls.invoke(m, hook, Call(node, [name, value]))
+        elif _is_private_to_several(receiver.cls, name):
+            escape.escape(m, value)
+            receiver.attributes[name] = m.unknown(node)
         else:
             store_plainly(m, receiver, name, value, node)
     elif isinstance(receiver, Class) and receiver.frame is not None:
