@@ -230,6 +230,10 @@ PROGRAMS = {
     "lost-state: `Centred.centre` changes in training, in place": CENTRED.format(
         'self.register_buffer("centre", torch.zeros(4), persistent=False)  # blamed', "self.centre.lerp_(x[0], 0.1)"
     ),
+    "lost-state: `Centred.calls` changes in training": CENTRED.format(
+        "self.centre, self.calls = 0, 0  # blamed", "self.calls += 1; x = x * min(1, self.calls / 9)  # blamed"
+    ).replace("; ", "\n" + 20 * " "),
+    "a counter for a log": CENTRED.format("self.centre, self.calls = 0, 0", "self.calls += 1"),
     "an attribute that is computed afresh": CENTRED.format("self.centre = torch.zeros(4)", "self.centre = x.mean(0)"),
     "lost-state: nothing is loaded": """
         wrapped = nn.DataParallel(mlp())  # blamed

@@ -30,4 +30,6 @@ def test_the_cause_is_named_and_the_traceback_stays(path, tmp_path):
 def test_a_correct_program_is_left_alone(path):
     plain = run_forked(path, probe=False, gradients=True)
     assert plain.code == 0
-    assert run_forked(path, gradients=True, LEAFLINT_UNTRAINED="0") == plain
+    outcome = run_forked(path, gradients=True, LEAFLINT_UNTRAINED="0")
+    assert outcome.without_stories() == plain
+    assert all(line.endswith("(hint)") for line in outcome.stories.splitlines() if not line.startswith(" "))

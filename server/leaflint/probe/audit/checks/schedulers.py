@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from torch.optim import lr_scheduler
 
 from ...order.mistakes import Act
+from ...explain.story import Story, Weight
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
 from ..parameters import OptimizerNote, tensors_of
-from .base import Check
+from .base import Check, Step
 
 if TYPE_CHECKING:
     from ..session import Session
@@ -25,6 +26,8 @@ class Schedule:
         self.site = site
         self.stepped_at: Site = ()
         self.steps = 0
+        self.never: Story | None = None
+        """What is told if it is never stepped."""
         self.last = (-1, -1)
         """The optimizer's steps and the backward calls so far, when it last stepped."""
 
@@ -44,9 +47,15 @@ class Schedulers(Check):
         never = story("scheduler-order", "the scheduler is never stepped, so the learning rate stays as it began", site)
         never.add_site(site, f"it is made here, and sets the learning rate to {_rate(scheduler.optimizer):g}")
         never.advice = "Call `scheduler.step()` after `optimizer.step()`, once for each step or epoch of its schedule."
-        start = optimizer.steps
+        start, schedule.never = optimizer.steps, never
         suspicion = self.findings.suspect(("never", site), never, When.FINISHED)
         suspicion.holds = lambda: not schedule.steps and optimizer.steps > start + 1
+
+    def after_step(self, step: Step) -> None:
+        schedule = self._schedules.get(step.optimizer)
+        if schedule is not None and schedule.never is not None:
+            schedule.never.add_site(step.site, "the optimizer steps here", Weight.DETAIL)
+            schedule.never = None
 
     def made_at(self, optimizer: OptimizerNote) -> Site:
         return self._schedules[optimizer].site if optimizer in self._schedules else ()

@@ -3,8 +3,9 @@
 from .adapters import Adapters
 from .attributes import UnsavedAttributes
 from .averages import Averages
+from .counters import UnsavedCounters
 from .kept_states import KeptStates
 from .resuming import Resuming
 from .unmatched import UnmatchedNames
 
-CHECKS = (KeptStates, Averages, Resuming, UnsavedAttributes, UnmatchedNames, Adapters)
+CHECKS = (KeptStates, Averages, Resuming, UnsavedAttributes, UnsavedCounters, UnmatchedNames, Adapters)

@@ -178,8 +178,11 @@ def _counts(done: Pass, step: Site) -> list[tuple[ast.expr, Place]]:
         found += [(count, place) for count in periods or limits]
     for place in [] if found else [place for place in places_of(done.site) if source.loops_around(place)][:1]:
         loop = source.loops_around(place)[0]
-        calls = (node for node in ast.walk(getattr(loop, "iter", loop)) if isinstance(node, ast.Call) and node.args)
-        found += [(call.args[-1], place) for call in calls if source.called(call) in ("range", "split", "chunk")]
+        calls = [node for node in ast.walk(getattr(loop, "iter", loop)) if isinstance(node, ast.Call) and node.args]
+        found += [(call.args[-1], place) for call in calls if source.called(call) in ("split", "chunk")]
+        # A fixed number of turns is as a rule one of tasks, views or refinements.
+        ranges = [(call.args[-1], place) for call in calls if source.called(call) == "range"]
+        found += [count for count in ranges if _is_a_setting(*count)]
     return found
 
 
