@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from torch.optim import lr_scheduler
 
-from ...order.mistakes import Act
 from ...explain.story import Story, Weight
+from ...order.mistakes import Act
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
