@@ -222,3 +222,54 @@ def test_a_field_of_a_parsed_dataclass_has_its_default(parsed, default, expected
         f"def main():\n    model = {{'carries': nets.Carries, 'plain': nets.Plain}}[{parsed}.net]()\n{LOOP}"
     )
     assert codes(report({"train.py": script})) == expected
+
+
+AGENT = """\
+import hydra, importlib, torch
+def build(config):
+    module, name = config["target"].rsplit(".", 1)
+    return getattr(importlib.import_module(module), name)()
+class Agent:
+    def __init__(self, {parameter}):
+        self.model = {model}
+    def run(self):
+        for _ in range(9):
+            self.model(torch.ones(1, 2)).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("parameter", "model", "config"),
+    [
+        ("model", "model", "agent:\n  _target_: train.Agent\n  model:\n    _target_: nets.{}\n"),
+        ("cfg", "hydra.utils.instantiate(cfg.model)", "_target_: train.Agent\nmodel:\n  _target_: nets.{}\n"),
+        ("net", "build(net)", "agent:\n  target: train.Agent\n  params:\n    net:\n      target: nets.{}\n"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("net", "owner", "expected"), [("Carries", "train", FAULT), ("Plain", "train", []), ("Carries", "other", [])]
+)
+def test_a_class_that_only_a_yaml_file_builds_gets_its_arguments(
+    parameter, model, config, net, owner, expected, report
+):
+    config = config.format(net).replace("train.", f"{owner}.")
+    found = report({"train.py": AGENT.format(parameter=parameter, model=model), "runs/big.yml": config})
+    assert codes(found) == expected
+    assert all("big.yml" in finding.message for finding in found.findings)
+
+
+@pytest.mark.parametrize(("first", "second", "expected"), [("Carries", "Plain", FAULT), ("Plain", "Carries", [])])
+def test_a_table_of_classes_is_followed_with_its_first(first, second, expected, report):
+    table = f"import nets, sys, torch\nZOO = {{'a': nets.{first}, 'b': nets.{second}}}\n"
+    found = report({"train.py": f"{table}def main():\n    model = ZOO[input()]()\n{LOOP}"})
+    assert codes(found) == expected
+    assert all("is 'a'" in finding.message for finding in found.findings)
+
+
+def test_a_method_that_is_judged_alone_knows_a_global_table_of_layers(report):
+    script = (
+        "from torch import nn\nGATES = nn.ModuleDict({'soft': nn.Sigmoid(), 'none': nn.Identity()})\n"
+        "class Gate(nn.Linear):\n    def forward(self, x):\n        out = GATES['soft'](super().forward(x))\n"
+        "        out *= 2\n        return out\n"
+    )
+    assert codes(report({"train.py": script})) == ["inplace-saved"]

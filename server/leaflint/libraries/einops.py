@@ -20,7 +20,9 @@ _MERGES: Final = re.compile(r"\(\s*\w+\s+\w|\([^)]*\.\.\.")
 def _einops(name: str, w: World, call: Call) -> Value:
     sources = [tensor for value in call.arguments for tensor in shadows.tensors_in(w, value)]
     if not sources or any(tensor.requires_grad is None and not tensor.computed for tensor in sources):
-        return w.m.unknown(call.node, *call.arguments)  # It takes NumPy arrays as well.
+        # It takes NumPy arrays as well, so the result is no more known than that of a method of its operand.
+        like = "reshape" if name in ("rearrange", "repeat") else "sum"
+        return w.m.derive("method", like, tuple(call.arguments), call.node)
     result = graph.result_of(w, "einops", w.m.site(call.node), sources, frees=None)
     result.dtype, result.traced = sources[0].dtype, all(tensor.traced for tensor in sources)
     if name == "rearrange" and not isinstance(call.get(0), Seq):  # It stacks a list.

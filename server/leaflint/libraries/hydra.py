@@ -144,6 +144,20 @@ def _build(w: World, config: Value, call: Call) -> Value:
     return Bound(callee, tuple(arguments), given) if is_partial else calls.invoke(m, callee, inner)
 
 
+def arguments_of(w: World, config: Table, node: ast.AST) -> dict[str, Value]:
+    """What `instantiate` would pass to a node's target."""
+    is_recursive = "_recursive_" not in config.entries or w.flag(config.entries["_recursive_"][1])
+    given = {key: value for key, value in config.entries.values() if isinstance(key, str) and not key.startswith("_")}
+    return {key: _build(w, value, Call(node)) if is_recursive else value for key, value in given.items()}
+
+
+def _import(w: World, call: Call) -> Value:
+    """Programs that build classes from their names without Hydra find the module in this way."""
+    name = w.m.likely(call.get(0, "name"))
+    is_plain = isinstance(name, str) and all(part.isidentifier() for part in name.split("."))
+    return namespaces.import_module(w.m, name, 0, call.node) if isinstance(name, str) and is_plain else MISSING
+
+
 def _instantiate(w: World, call: Call) -> Value:
     config = call.get(0)
     is_known = isinstance(config, Table) and ("_target_" in config.entries or config.extent is Extent.EXACT)
@@ -165,6 +179,7 @@ def _copied(value: Value) -> Value:
 DESCRIPTION: Final = Description(
     {
         "hydra.main": _main,
+        "importlib.import_module": _import,
         **dict.fromkeys(("hydra.utils.instantiate", "hydra.utils.call"), _instantiate),
         **{
             f"hydra.utils.get_{kind}": lambda w, call: _locate(w, call.get(0, "path"), call.node)

@@ -17,7 +17,7 @@ _COVERED: Final = {
     "diffusers": "diffusers.",
     "einops": "einops.",
     "fsdp": "torch.distributed.",
-    "hydra": "hydra. omegaconf.",
+    "hydra": "hydra. omegaconf. importlib.",
     "lightning": f"{_LIGHTNING} *LightningModule",
     "mm_registries": "mm fvcore.",
     "mmcv": "mmcv. mmengine.",

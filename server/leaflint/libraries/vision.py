@@ -8,7 +8,7 @@ from leaflint.interpreter.evaluation import calls
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.values import MISSING, Library, Value
 from leaflint.libraries import ready_made
-from leaflint.model.descriptions import Base, Description, Inherited
+from leaflint.model.descriptions import Base, Body, Description, Inherited
 from leaflint.model.world import World
 
 _CLASSIFIER: Final = "torchvision.models.Classifier"
@@ -22,6 +22,8 @@ _OTHERS: Final = (
     *("inception_v3", "googlenet", "fasterrcnn", "maskrcnn", "keypointrcnn", "retinanet", "fcos", "ssd"),
     *("fcn_", "deeplabv3", "lraspp", "r3d", "mc3", "r2plus1d", "raft"),
 )
+_BLOCKS: Final = ("PatchEmbed", "Mlp", "GluMlp", "SwiGLU", "Attention", "Block")
+"""The layers of timm that programs build their own transformers from."""
 _HUB_BACKBONES: Final = frozenset(
     f"facebookresearch/{name}" for name in ("dino", "dinov2", "deit", "swav", "barlowtwins", "vicreg", "pytorchvideo")
 )
@@ -38,6 +40,19 @@ def _torchvision(name: str, w: World, call: Call) -> Value:
 def _timm(w: World, call: Call) -> Value:
     gives_one = w.flag(call.get(None, "features_only", False)) is False
     return ready_made.build(w, _CLASSIFIER if gives_one else _OTHER, call.node, "timm.create_model")
+
+
+def _block(name: str, w: World, call: Call) -> Value:
+    return ready_made.build(w, _CLASSIFIER, call.node, name)
+
+
+def _transform(name: str, w: World, call: Call) -> Value:
+    """It has no parameters, and keeps the graph of a tensor."""
+    if not name.rpartition(".")[2][:1].isupper():
+        return MISSING
+    transform = Body("call", "", (Library(name), *call.values()), w.m.site(call.node))
+    transform.holds = calls.opaque(w.m, Library(name), call).holds
+    return transform
 
 
 def _from_hub(w: World, call: Call) -> Value:
@@ -60,7 +75,12 @@ _METHODS: Final[dict[str, Inherited]] = {
 }
 DESCRIPTION: Final = Description(
     dict.fromkeys(("timm.create_model", "timm.models.create_model"), _timm) | {"torch.hub.load": _from_hub},
-    families={"torchvision.models.*": _torchvision},
+    families={
+        **{f"timm.*.{name}": _block for name in _BLOCKS},
+        "timm.*.DropPath": _transform,
+        "torchvision.models.*": _torchvision,
+        "torchvision.transforms.*": _transform,
+    },
     bases=tuple(
         Base(name, is_module=True, methods=_METHODS | {"forward": forward}, attribute=ready_made.attribute)
         for name, forward in ((_CLASSIFIER, ready_made.forward_to_tensor), (_OTHER, ready_made.forward))

@@ -68,6 +68,8 @@ def as_value(w: World, data: object, node: ast.AST, name: str = "") -> Value:
         return Seq("list", [as_value(w, item, node, f"{name}.{i}") for i, item in enumerate(data)], born=w.m.clock)
     if data is MISSING or (isinstance(data, str) and "${" in data):
         return w.m.unknown(node)
+    if isinstance(data, str) and name.rpartition(".")[2] == "target" and "." in data:
+        return data  # The program takes this apart to find a class.
     symbol = w.m.derive("input", name, (), node)
     symbol.inert = True
     if (data is None or isinstance(data, int | float | str)) and str(data).lower() not in _VAGUE:

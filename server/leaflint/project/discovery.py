@@ -21,7 +21,10 @@ _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def find_files(
-    folder: Path, settings_for: Callable[[Path], Settings], on_error: Callable[[Path, OSError], None]
+    folder: Path,
+    settings_for: Callable[[Path], Settings],
+    on_error: Callable[[Path, OSError], None],
+    suffixes: tuple[str, ...] = SUFFIXES,
 ) -> Iterator[Path]:
     """The Python files and notebooks under a folder, folder by folder. Links to folders are not followed.
 
@@ -52,7 +55,7 @@ def find_files(
             if entry.is_dir(follow_symlinks=False):
                 if name not in _NEVER_THE_USERS and not _left_out(current / name, rules, is_folder=True):
                     inner.append((current / name, ignores))
-            elif _is_source(name) and not _left_out(current / name, rules, is_folder=False):
+            elif _is_source(name, suffixes) and not _left_out(current / name, rules, is_folder=False):
                 yield current / name
         pending += reversed(inner)
 
@@ -67,9 +70,9 @@ def repository_of(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
 
 
-def _is_source(name: str) -> bool:
+def _is_source(name: str, suffixes: tuple[str, ...]) -> bool:
     # Emacs's lock files and macOS's attribute files borrow the name of the real one.
-    return name.lower().endswith(SUFFIXES) and not name.startswith((".#", "._"))
+    return name.lower().endswith(suffixes) and not name.startswith((".#", "._"))
 
 
 def _left_out(path: Path, rules: list[Patterns], *, is_folder: bool) -> bool:

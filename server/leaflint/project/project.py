@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from leaflint.project.config_targets import TargetIndex
 from leaflint.project.discovery import is_left_out
 from leaflint.project.file_cache import FileCache
 from leaflint.project.footprint import Answer, Footprint, Question
@@ -54,6 +55,7 @@ class Project:
         self._overlays: dict[Path, SourceFile] = {}
         self._settings = SettingsFinder(self._with_chosen_rules)
         self._importers = ImportIndex()
+        self._targets = TargetIndex(self.root, self.settings_for)
         self._resolver = Resolver(self.root, self._file_or_nothing, lambda: list(self._overlays))
 
     def load(self, path: Path) -> SourceFile:
@@ -101,6 +103,7 @@ class Project:
         """Call when a file or folder is created, changed or deleted on disk."""
         self._saved.forget(absolute(path))
         self._importers.forget(absolute(path))
+        self._targets.forget(path)
         self._resolver.forget()
         if path.name == FILE_NAME or path.suffix not in (".py", ".ipynb"):
             self._settings.forget()
@@ -165,6 +168,10 @@ class Project:
 
     def any_file_mentions(self, word: str) -> bool:
         return self._noted(("any_file_mentions", word), self._importers.mentions(word, self.recording_in(None)))
+
+    def configs_naming(self, name: str) -> list[tuple[str, Path]]:
+        """The targets of the project's YAML files that end in a class's name, each with a file that has it."""
+        return self._noted(("configs_naming", name), self._targets.naming(name))
 
     def _noted(self, question: Question, answer: Answer) -> Answer:
         if self.footprint is not None:

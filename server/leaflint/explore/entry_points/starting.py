@@ -99,6 +99,11 @@ def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class |
 def _build_object(w: World, owner: Class, method: Function) -> Value:
     """A mere computation depends little on its object, so a long constructor is left out."""
     m = w.m
+    trains = signs.of(m.file).may_train(method.node) or method.name in w.libraries.training_hooks
+    if trains and m.project.configs_naming(owner.name):
+        from leaflint.libraries import configured  # It loads Hydra's description, which most projects do not need.
+
+        return classes.construct(m, owner, method.node, configured.constructor_call(w, owner, method.node))
     if not differentiation.is_mere_computation(method):
         return classes.construct(m, owner, method.node)
     try:

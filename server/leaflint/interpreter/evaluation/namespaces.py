@@ -179,9 +179,16 @@ def _is_plain_definition(binder: ast.Assign | ast.AnnAssign) -> bool:
         return False
     if isinstance(value, ast.Dict) and not value.keys:
         return False
-    if isinstance(value, ast.Lambda):
+    if isinstance(value, ast.Lambda) or _is_table_of_choices(value):
         return True
     return all(syntax.last_name(n) in _PURE_CALLS for n in ast.walk(value) if isinstance(n, ast.Call))
+
+
+def _is_table_of_choices(value: ast.expr) -> bool:
+    """Such as `{"relu": nn.ReLU(), "tanh": nn.Tanh()}`, bare or in a container."""
+    table = value.args[0] if isinstance(value, ast.Call) and len(value.args) == 1 else value
+    items = table.values if isinstance(table, ast.Dict) else []
+    return len(items) > 1 and all(isinstance(item, ast.Call) and not item.args for item in items)
 
 
 def _from_star_imports(m: Machine, name: str, imports: list[ast.stmt]) -> Value:

@@ -202,10 +202,10 @@ def _is_one(m: Machine, value: Value, kind: Value) -> bool | None:
     return None
 
 
-def construct(m: Machine, cls: Class, node: ast.AST) -> Value:
-    """An instance that was built with unknown arguments, and has been in use since."""
+def construct(m: Machine, cls: Class, node: ast.AST, call: Call | None = None) -> Value:
+    """An instance that was built, with unknown arguments unless a call is given, and has been in use since."""
     try:
-        instance = classes.instantiate(m, cls, unknown_call(node))
+        instance = classes.instantiate(m, cls, call or unknown_call(node))
     except Raised:
         return without_constructor(m, cls, node)  # The guesses about its arguments were wrong.
     if isinstance(instance, Instance):

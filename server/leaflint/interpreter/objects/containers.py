@@ -201,7 +201,22 @@ def _table_item(m: Machine, table: Table, key: Value, node: ast.AST) -> Value:
         value = m.unknown(node)
         table.entries[key_of(key)] = key, value
         return value
-    return _any_of(m, parts_of(table), node)
+    chosen = _first_choice(m, table, key, node)
+    return _any_of(m, parts_of(table), node) if chosen is MISSING else chosen
+
+
+def _first_choice(m: Machine, table: Table, key: Value, node: ast.AST) -> Value:
+    """A script that picks a class or a factory by a name that is not known is followed with the first."""
+    choices = list(table.entries.values())
+    if not (m.is_program and isinstance(key, Symbol) and isinstance(node, ast.Subscript) and choices):
+        return MISSING
+    if m.iteration is not None or not all(isinstance(n, str) and isinstance(c, Class | Function) for n, c in choices):
+        return MISSING
+    name, choice = choices[0]
+    if not m.assume(f"if `{ast.unparse(node.slice)}` is {name!r}", node):
+        return MISSING
+    key.known = name  # Other tables and tests then agree with it.
+    return choice
 
 
 def _any_of(m: Machine, candidates: list[Value], node: ast.AST) -> Symbol:

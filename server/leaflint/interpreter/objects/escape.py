@@ -232,7 +232,8 @@ def age(m: Machine, instance: Instance, seen: Collection[FunctionNode]) -> None:
                     escape(m, part)
                 else:
                     pending.append((part, writes))
-            forget_attributes(m, value, writes.assigned)
+            # What holds it may assign the attributes that it has, but is not taken to give it more.
+            forget_attributes(m, value, own.assigned | (inherited.assigned & value.attributes.keys()))
 
 
 def forget_skipped_text(m: Machine, node: ast.Name) -> None:
