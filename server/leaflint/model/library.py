@@ -15,7 +15,7 @@ from leaflint.interpreter.stdlib.wrappers import transparent
 from leaflint.model.descriptions import Effect, Libraries
 from leaflint.model.graph import backward, checkpoints, custom_functions, grads, graph, modes, transforms
 from leaflint.model.graph.tensors import Tensor
-from leaflint.model.nn import distributed, layers, module_api, modules, proxies, reparametrisations, training_modes
+from leaflint.model.nn import distributed, hooks, layers, modules, proxies, reparametrisations, training_modes
 from leaflint.model.ops import arrays, copying, creation, datasets, distributions, ops, recurrent
 from leaflint.model.ops.opdata import find_layer, find_op, optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
@@ -123,8 +123,8 @@ def _models() -> dict[str, Model]:
         creation,
         datasets,
         distributed,
+        hooks,
         modes,
-        module_api,
         optimizers,
         proxies,
         recurrent,

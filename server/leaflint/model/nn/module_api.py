@@ -5,23 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import Final, TypeVar
+from typing import Final
 
 from leaflint.interpreter.evaluation import calls
 from leaflint.interpreter.objects import attributes, container_methods, containers, escape, iteration
 from leaflint.interpreter.state.frames import Call
-from leaflint.interpreter.state.values import MISSING, Builtin, Extent, Instance, Method, Seq, Table, Value, pack
+from leaflint.interpreter.state.values import MISSING, Extent, Instance, Method, Seq, Table, Value, pack
 from leaflint.model.events import Loaded, ModeSwitch, Stored
 from leaflint.model.graph import grads, graph
 from leaflint.model.graph.tensors import Tensor
-from leaflint.model.nn import distributed, layers, modules, proxies, renewals, training_modes
+from leaflint.model.nn import distributed, hooks, layers, modules, proxies, renewals, training_modes
 from leaflint.model.nn.modules import ModuleState
 from leaflint.model.nn.states import StateTaken, note_load
 from leaflint.model.ops import conversions, creation, shapes
 from leaflint.model.unknown import shadows, unknown_modules
-from leaflint.model.world import Model, World
+from leaflint.model.world import World
 
-Hook = TypeVar("Hook")
 Handler = Callable[[World, Instance, ModuleState, Call], Value]
 
 RETURN_SELF: Final = frozenset(
@@ -207,33 +206,6 @@ def _compile(w: World, instance: Instance, state: ModuleState, call: Call) -> No
     state.compiled_at = proxies.compiled_at(w, call)
 
 
-def _hook(before: bool, w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
-    hooks, hook = state.pre_hooks if before else state.hooks, call.get(0, "hook")
-    if call.keywords.keys() - {"hook"}:
-        return calls.opaque(w.m, instance, call)
-    return _add_hook(w, call, hooks, hook)
-
-
-def _add_hook(w: World, call: Call, hooks: list[Hook], hook: Hook, holds: tuple[Value, ...] = ()) -> Value:
-    """Gives the handle that removes it again."""
-    hooks.append(hook)
-    remove = Builtin(lambda _: hooks.remove(hook) if hook in hooks else None, holds)
-    handle = w.m.unknown(call.node, sort="text")
-    handle.stored = dict.fromkeys(("remove", "__exit__"), remove)
-    return handle
-
-
-def _backward_hook(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
-    escape.escape(w.m, instance, *call.values(), thorough=False)
-    w.has_backward_hooks = True
-    return w.m.unknown(call.node, sort="text")
-
-
-def _full_backward_hook(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
-    _backward_hook(w, instance, state, call)
-    return _add_hook(w, call, state.backward_hooks, w.m.site(call.node), holds=(instance,))
-
-
 def _get_submodule(w: World, instance: Instance, state: ModuleState, call: Call) -> Value:
     found = dict(modules.descendants(instance)) | modules.named_tensors(w, instance)
     name = call.get(0, "target")
@@ -267,10 +239,7 @@ _METHODS: Final[dict[str, Handler]] = {
     "apply": _apply,
     "state_dict": _state_dict,
     "load_state_dict": _load_state_dict,
-    "register_forward_hook": partial(_hook, False),
-    "register_forward_pre_hook": partial(_hook, True),
-    "register_backward_hook": _backward_hook,
-    "register_full_backward_hook": _full_backward_hook,
+    **hooks.METHODS,
     "get_submodule": _get_submodule,
     "get_parameter": _get_submodule,
 }
@@ -338,13 +307,3 @@ def store_item(w: World, module: Value, items: Seq | Table, index: Value, value:
     if isinstance(module, Instance):
         w.trace.add(Stored(w.m.site(node), module, str(index), value))
     containers.store_item(w.m, items, index, value, node)
-
-
-MODELS: Final[dict[str, Model]] = {
-    "torch.nn.modules.module.register_module_forward_pre_hook": lambda w, call: _add_hook(
-        w, call, w.module_pre_hooks, call.get(0, "hook")
-    ),
-    "torch.nn.modules.module.register_module_forward_hook": lambda w, call: _add_hook(
-        w, call, w.module_hooks, call.get(0, "hook")
-    ),
-}
