@@ -10,7 +10,7 @@ from typing import Final
 
 from leaflint.explore import unreached
 from leaflint.explore.obstacles import unknown_call, unknown_value
-from leaflint.explore.reach import reach_of
+from leaflint.explore.reach import reach_of, widened
 from leaflint.explore.run import Run
 from leaflint.explore.sites import Reason, Status, TrainingSite, best_sites
 from leaflint.index import signs
@@ -47,12 +47,13 @@ class Coverage:
         for backward in {each.site.node: each for each in reversed(run.trace.of(Backward))}.values():
             node = _site_of(run, backward.site)
             span = _call_of_trainer(run, backward.site) if node is None else _span(backward.site.file, node)
-            if span is None or (span in self._best and self._best[span].status is Status.FOLLOWED):
+            if span is None:
                 continue
-            found = dict.fromkeys(chain(reasons_for(backward), _unseen_step(run.trace, backward)))
-            reasons = tuple(islice(found, _MOST_REASONS))
-            reach = None if reasons else reach_of(run.world, backward)
-            self.update([TrainingSite(span, Status.PARTLY if reasons else Status.FOLLOWED, reasons, reach)])
+            if span not in self._best or self._best[span].status is not Status.FOLLOWED:
+                self.update([_judged(run, backward, span)])
+            if (site := self._best[span]).reach and site.reach.missed:
+                turns = (each for each in run.trace.of(Backward) if each.site.node is backward.site.node)
+                self._best[span] = replace(site, reach=widened(site.reach, run.world, turns))
 
     def update(self, sites: Iterable[TrainingSite]) -> None:
         for site in sites:
@@ -66,6 +67,13 @@ class Coverage:
         missed = {span: node for node in sites_in(file) if (span := _span(file, node)) not in self._best}
         reasons = {span: unreached.reason_for(file, missed[span], self._executed, self._shortfalls) for span in missed}
         return best_sites([*self.seen(), *(TrainingSite(span, Status.UNREACHED, (reasons[span],)) for span in missed)])
+
+
+def _judged(run: Run, backward: Backward, span: Span) -> TrainingSite:
+    found = dict.fromkeys(chain(reasons_for(backward), _unseen_step(run.trace, backward)))
+    reasons = tuple(islice(found, _MOST_REASONS))
+    reach = None if reasons else reach_of(run.world, backward)
+    return TrainingSite(span, Status.PARTLY if reasons else Status.FOLLOWED, reasons, reach)
 
 
 def sites_in(file: SourceFile) -> set[ast.AST]:

@@ -74,7 +74,8 @@ def _backward(fact: BackwardFact, place: Callable[[Span], str]) -> Description:
         points.append(f"a gradient may go to {_names(fact.possible)}")
     points += (f"no gradient for {_names(names)}: {_said(reason, place)}" for reason, names in by_reason.items())
     if not fact.complete:
-        points.append("part of the graph is unknown, so parameters that are not named here may get a gradient")
+        where = "on other paths " if fact.is_followed_at_times else ""
+        points.append(f"{where}part of the graph is unknown, so parameters that are not named here may get a gradient")
     points += _why(fact.doubts, place)
     return Description("`backward()`", (*points, *fact.caveats))
 

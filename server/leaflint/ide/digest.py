@@ -42,9 +42,10 @@ def digest_of(origin: Origin, cancelled: IsCancelled) -> Digest:
         digest.reached |= recording.world.m.reached
     digest.steps = paths.steps
     for seen in digest.tensors.values():
-        seen.close(is_sample=paths.is_sample, is_covered=paths.is_covered)
+        seen.is_sample &= paths.is_sample
     for call in (call for calls in digest.backwards.values() for call in calls):
         call.is_sample &= paths.is_sample
+        call.is_covered = paths.is_covered or not call.is_sample
     return digest
 
 

@@ -110,6 +110,8 @@ class BackwardFact:
     draw: Draw = field(compare=False)
     doubts: tuple[Remark, ...] = ()
     """What those parts are."""
+    is_followed_at_times: bool = False
+    """On some path no part is unknown."""
 
 
 Fact = TensorFact | BackwardFact

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Set
 from functools import cached_property
 
 from leaflint.ide.wording import brief
@@ -35,6 +36,29 @@ class Names:
             return f"{self._name(tensor.stands_for) or brief(tensor.site.text)}.*"
         return self._name(tensor) or self._name(self._symbols.get(tensor)) or _unnamed(tensor)
 
+    def models_of(self, tensors: Set[Tensor]) -> dict[str, Instance]:
+        """The outermost modules that hold any of some tensors, by their names."""
+        return {self._name(root): root for root, held in self._outermost.items() if not tensors.isdisjoint(held)}
+
+    def in_use(self, reached: Set[Tensor]) -> set[Tensor]:
+        """The parameters of the models that are reached, trained or have a variable to themselves, and those of none.
+
+        What has been replaced is not among them, nor what is only guessed to be a layer.
+        """
+        trained = {
+            *reached,
+            *(tensor for module, _ in self._world.listed for tensor in self._outermost.get(module, ())),
+        }
+        taken = self.models_of(trained).keys()
+        models = (
+            held
+            for root, held in self._outermost.items()
+            if not trained.isdisjoint(held)
+            or (isinstance(self._assigned.get(root), ast.Name) and self._name(root) not in taken)
+        )
+        alone = (leaf for leaf in self._world.leaves if leaf.owner is None and leaf not in self._parameters)
+        return {*(tensor for held in models for tensor in held if tensor.stands_for is None), *alone}
+
     def of_module(self, module: Instance, outer: Instance | None) -> str:
         """As the module that calls it names it, or else as the program does."""
         if outer is not None and outer not in self._parts:
@@ -57,14 +81,25 @@ class Names:
     @cached_property
     def _parameters(self) -> dict[Tensor, str]:
         """As `named_parameters()` has them, after the name of the outermost module."""
-        owners = (leaf.owner for leaf in self._world.leaves)
-        known = [value for value in (*self._assigned, *self._passed, *owners) if isinstance(value, Instance)]
-        inside = {module: list(modules.descendants(module)) for module in known if modules.state_of(module)}
         names: dict[Tensor, str] = {}
-        for module in sorted(inside, key=lambda module: -len(inside[module])):
-            for path, tensor in modules.named_tensors(self._world, module).items():
+        for module, held in self._outermost.items():
+            for tensor, path in held.items():
                 names.setdefault(tensor, brief(f"{self._name(module)}.{path}".replace("?", "*"), longest=100))
         return names
+
+    @cached_property
+    def _outermost(self) -> dict[Instance, dict[Tensor, str]]:
+        """Each module that is inside no other, the largest first, with its parameters and their paths."""
+        owners = (leaf.owner for leaf in self._world.leaves)
+        known = [value for value in (*self._assigned, *self._passed, *owners) if isinstance(value, Instance)]
+        inside = {module: dict(modules.descendants(module)).values() for module in known if modules.state_of(module)}
+        found: dict[Instance, dict[Tensor, str]] = {}
+        covered: set[Value] = set()
+        for module in sorted(inside, key=lambda module: -len(inside[module])):
+            if module not in covered:
+                covered.update(inside[module])
+                found[module] = {tensor: path for path, tensor in modules.named_tensors(self._world, module).items()}
+        return found
 
 
 def _unnamed(tensor: Tensor) -> str:

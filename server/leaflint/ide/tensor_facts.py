@@ -53,7 +53,6 @@ class Seen:
     origin: Origin | None = None
     """None if it was never a tensor."""
     is_sample: bool = False
-    is_covered: bool = True
     is_at_times_no_tensor: bool = False
     is_guessed: bool = False
 
@@ -67,11 +66,6 @@ class Seen:
             self.is_sample |= sighting.time >= recording.first_choice
             self.is_guessed |= sighting.is_guess
             self.origin = recording.origin
-
-    def close(self, *, is_sample: bool, is_covered: bool) -> None:
-        """With what is known of the entry point's paths once they have all been run."""
-        self.is_sample &= is_sample
-        self.is_covered = is_covered or not self.is_sample
 
 
 def tensor_fact(file: SourceFile, node: ast.AST, seen: list[Seen]) -> TensorFact | None:
@@ -98,7 +92,7 @@ def tensor_fact(file: SourceFile, node: ast.AST, seen: list[Seen]) -> TensorFact
             cut_by=agreed.cut_by,
             saved_by=agreed.saved_by,
             grad=agreed.grad,
-            hint=agreed.hint if all(own.is_covered and not own.is_at_times_no_tensor for own in seen) else None,
+            hint=None if any(own.is_at_times_no_tensor for own in seen) else agreed.hint,
             caveats=tuple(_caveats(seen, states)),
             draw=draw,
             doubts=tuple(sorted({state.doubt for state in states if state.doubt}, key=repr)),
@@ -106,10 +100,11 @@ def tensor_fact(file: SourceFile, node: ast.AST, seen: list[Seen]) -> TensorFact
 
     states = {state for own in seen for state in own.states}
     fact = fact_of(states)
-    if fact.requires_grad is None and (recorded := {state for state in states if state.grad_mode}):
+    if (fact.requires_grad is None or fact.hint is None) and (recorded := {each for each in states if each.grad_mode}):
+        # A model is mostly evaluated too. Its hints are then about training, as its hovers are.
         in_training = fact_of(recorded)
-        if in_training.requires_grad is not None:
-            return replace(fact, in_training=in_training)
+        is_telling = fact.requires_grad is None and in_training.requires_grad is not None
+        return replace(fact, in_training=in_training if is_telling else None, hint=fact.hint or in_training.hint)
     return fact
 
 
@@ -164,8 +159,13 @@ def _agreed(states: set[_State]) -> _State:
             for label in savers
         ),
         grad=_same(state.grad for state in states),
-        hint=_same(state.hint for state in states),
+        hint=_same(state.hint for state in states) or _same(map(_plain_hint, states)),
     )
+
+
+def _plain_hint(state: _State) -> str | None:
+    """What is left to say if a tensor is a view, or is cut, only at times."""
+    return state.hint and ("no grad" if state.requires_grad is False else "leaf" if state.leaf else None)
 
 
 def _in_order(labels: set[Label]) -> tuple[Label, ...]:
