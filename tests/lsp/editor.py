@@ -241,6 +241,10 @@ class Editor:
         lenses = await self.client.text_document_code_lens_async(params)
         return {self.buffers[uri].split("\n")[lens.range.start.line].strip(): lens.command for lens in lenses}
 
+    async def all_lenses(self, uri):
+        params = types.CodeLensParams(types.TextDocumentIdentifier(uri))
+        return [lens.command for lens in await self.client.text_document_code_lens_async(params)]
+
     async def command(self, name, *arguments):
         return await self.client.workspace_execute_command_async(types.ExecuteCommandParams(name, list(arguments)))
 

@@ -8,8 +8,9 @@ from lsprotocol import types
 
 from leaflint.lsp.documents import Document
 from leaflint.lsp.options import Options
-from leaflint.lsp.patience import Patience
+from leaflint.lsp.patience import Candidate, Patience
 from leaflint.lsp.text import Text
+from leaflint.rules.finding import Lack
 from tests.lsp.editor import WITH_STATUS
 
 ENDLESS = {"typingPause": 3600}
@@ -67,6 +68,12 @@ async def test_a_proved_error_shows_at_once(patient, tmp_path):
     uri = await opened(patient, tmp_path, START + LOOP)
     await patient.type(uri, "opt.step()\n|", "    loss.numpy()\n", settle=False)
     assert await patient.settled(uri) == ["numpy-grad"]
+
+
+async def test_so_does_a_wrong_order(patient, tmp_path):
+    uri = await opened(patient, tmp_path, START + CLEARS_FIRST)
+    await patient.type(uri, "loss.backward()\n|", "    opt.zero_grad()\n", settle=False)
+    assert await patient.settled(uri) == ["step-order"]
 
 
 @pytest.mark.parametrize("then", ["save", "edit elsewhere", "edit another file", "read from disk"])
@@ -144,8 +151,9 @@ async def test_the_rest_of_a_line_gets_two_seconds_and_a_statement_ten(tmp_path,
     ]
     patience = Patience(on_change=lambda: None)
     patience.edited(before, now, Options().typing_pause)
-    shown = {0: patience.to_show("a", true)}
+    candidates = [Candidate(true[0], Lack.STATEMENT), Candidate(true[1], Lack.REST_OF_LINE)]
+    shown = {0: patience.to_show("a", candidates)}
     for seconds, (callback, *arguments) in timers.items():
         callback(*arguments)
-        shown[seconds] = patience.to_show("a", true)
+        shown[seconds] = patience.to_show("a", candidates)
     assert shown == {0: [], 2: true[1:], 10: true}

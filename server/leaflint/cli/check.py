@@ -73,6 +73,7 @@ class _Check:
             options.select,
             options.ignore or frozenset(),
             _SHOWN_FIXES[options.output_format],
+            lessons=options.summary,
         )
         self._project = self._job.project()
         self._places = Places(self._project)

@@ -29,7 +29,8 @@ def main(argv: list[str]) -> int:
     options = parse_with_paths(_parser(), argv, argparse.Namespace())
     named = [absolute(Path(name)) for name in options.paths or ["."]]
     tune_collector()
-    job = Job(Path.cwd(), options.python or find_python(named[0]) or find_python(Path.cwd()), not options.no_cache)
+    python = options.python or find_python(named[0]) or find_python(Path.cwd())
+    job = Job(Path.cwd(), python, not options.no_cache, lessons=options.summary)
     project = job.project()
     problems: list[tuple[Path, str]] = []
     try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from leaflint.cli.terminal import escaped
+from leaflint.project.lessons import Lessons, LessonsError
 from leaflint.project.settings import valid_codes
 
 STDIN = "-"
@@ -25,6 +26,7 @@ class Options(argparse.Namespace):
     select: frozenset[str] | None
     ignore: frozenset[str] | None
     python: Path | None
+    summary: Lessons | None
     no_cache: bool
     force_exclude: bool
     stdin_filename: str | None
@@ -58,6 +60,7 @@ def parse_with_paths(parser: argparse.ArgumentParser, argv: list[str], namespace
 def add_analysis_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--python", type=_interpreter, metavar="EXE", help="the environment to resolve imports in; it is not run")
+    add("--summary", type=_lessons, metavar="FILE", help="use what an audit learned: a file of `run --summary`")
     add("--no-cache", action="store_true", help="keep and use nothing between runs")
     add("-j", "--jobs", type=positive, metavar="N", help="processes to use (default: all cores, on a large tree)")
 
@@ -106,6 +109,24 @@ def _interpreter(name: str) -> Path:
     if found is None:
         raise argparse.ArgumentTypeError(f"`{escaped(name)}` does not exist")
     return Path(found).absolute()
+
+
+def _lessons(name: str) -> Lessons:
+    """The summary's paths are relative to the folder in which leaflint is run."""
+    import json
+
+    try:
+        summary = json.loads(Path(name).read_bytes())
+        if not isinstance(summary, dict) or "learned" not in summary:
+            raise LessonsError("it is no summary of `leaflint run --summary`")
+        return Lessons.of([(Path.cwd(), summary["learned"])])
+    except OSError as error:
+        problem = f"cannot read `{name}`: {error.strerror}"
+    except (ValueError, RecursionError) as error:
+        problem = f"`{name}` is not JSON: {error}"
+    except LessonsError as error:
+        problem = f"cannot use `{name}`: {error}"
+    raise argparse.ArgumentTypeError(escaped(problem))
 
 
 def positive(text: str) -> int:

@@ -56,6 +56,7 @@ def main(argv: list[str]) -> int:
         ledger.KEEPER: "" if waits else str(os.getpid()),
         notebook.NAMED: json.dumps(_notebooks_in(program)),
         "LEAFLINT_STEPS": str(options.steps or ""),
+        "LEAFLINT_LEARN": "1" if options.summary else "",
         "LEAFLINT_ROOT": os.getcwd(),
     }
     try:

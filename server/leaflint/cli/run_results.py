@@ -62,6 +62,8 @@ class ResultFiles:
     def write(self, outcome: ledger.Outcome, judged: verdict.Verdict, ended: Ended) -> bool:
         stories = _stories(outcome) if self._paths and outcome.findings else []
         summary = _summary(judged, ended, [story.finding for story in stories])
+        if "--summary" in self._paths:
+            summary["learned"] = _learned(outcome)
         problems = [problem for option in self._paths if (problem := self._write(option, summary, stories))]
         for problem in problems:
             complain(problem)
@@ -101,6 +103,12 @@ def _summary(judged: verdict.Verdict, ended: Ended, findings: list[dict[str, Any
         },
         "notes": [*ended.notes, *files.problems],
     }
+
+
+def _learned(outcome: ledger.Outcome) -> dict[str, Any]:
+    from leaflint.debug.learned import learned_from
+
+    return learned_from(outcome.learned, Path.cwd())
 
 
 def _stories(outcome: ledger.Outcome) -> list[_Story]:

@@ -17,6 +17,7 @@ from leaflint.cli.outcome import Outcome, crashed
 from leaflint.cli.terminal import Progress
 from leaflint.interpreter.state.faults import INTERNAL_ERROR
 from leaflint.project.footprint import Footprint
+from leaflint.project.lessons import Lessons
 from leaflint.project.project import Project
 from leaflint.project.settings import SettingsError
 from leaflint.rules.finding import Finding
@@ -47,9 +48,12 @@ class Job:
     ignore: frozenset[str] = frozenset()
     fixes: Fixes = "none"
     """Which fixes findings come with. `preferred` and `all` are verified, which takes more analyses."""
+    lessons: Lessons | None = None
 
     def project(self) -> Project:
-        return Project(self.root, python=self.python, cache=self.cache, select=self.select, ignore=self.ignore)
+        project = Project(self.root, python=self.python, cache=self.cache, select=self.select, ignore=self.ignore)
+        project.lessons = self.lessons or project.lessons
+        return project
 
     def disk(self, project: Project) -> Disk[Outcome] | None:
         """Text from stdin, or with fixes that are not saved, would only push out the results of the real files."""

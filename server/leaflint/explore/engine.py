@@ -145,5 +145,15 @@ def finding_of(diagnosis: Diagnosis, grounds: list[Presumption], fixes: Iterable
     labels = tuple(Label(place, text) for place, text in related.items())
     shows_at = failure if failure in related else None
     return Finding(
-        diagnosis.code, severity, message, span, label, labels, tuple(fixes), diagnosis.advice, shows_at, ground
+        diagnosis.code,
+        severity,
+        message,
+        span,
+        label,
+        labels,
+        tuple(fixes),
+        diagnosis.advice,
+        shows_at,
+        ground,
+        diagnosis.variant,
     )

@@ -29,6 +29,8 @@ class Reason:
     message: str
     advice: str = ""
     """What would let the analysis see more."""
+    awaits_caller: bool = False
+    """It only says that a function was run by itself. What stops a run that comes from its caller says more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,10 @@ class TrainingSite:
     reach: Reach | None = None
 
     def is_better_than(self, other: TrainingSite) -> bool:
-        order = list(Status)
-        return (order.index(self.status), len(self.unknown)) < (order.index(other.status), len(other.unknown))
+        return self._blindness() < other._blindness()
+
+    def _blindness(self) -> tuple[int, bool, int]:
+        return list(Status).index(self.status), any(each.awaits_caller for each in self.unknown), len(self.unknown)
 
 
 def best_sites(sites: Iterable[TrainingSite]) -> list[TrainingSite]:

@@ -15,6 +15,7 @@ from leaflint.ide.facts import IsCancelled
 from leaflint.ide.recording import Origin, Recording
 from leaflint.interpreter.state.machine import Observer
 from leaflint.interpreter.state.paths import Basis, Decision
+from leaflint.model.unknown.lessons import AS_IN_THE_AUDIT
 
 _MOST_PATHS: Final = 16
 _MOST_STEPS: Final = 8_000
@@ -64,10 +65,11 @@ class Paths:
         return self._latest.observe
 
     def _choices(self, run: Run) -> list[Decision]:
-        """A library's result that jedi knows to be a module is no choice."""
+        """A library's result that jedi knows to be a module is no choice, nor is what an audit has met."""
         return [
             decision
             for decision in run.decisions.values()
+            if decision.label != AS_IN_THE_AUDIT
             if decision.basis is not Basis.TYPE or not self._origin.project.types.is_module(decision.label)
         ]
 

@@ -9,7 +9,7 @@ from typing import Final
 from leaflint.explore.sites import Reach, Status, TrainingSite
 
 _WORDS: Final = {Status.FOLLOWED: "followed", Status.PARTLY: "partly followed", Status.UNREACHED: "not reached"}
-_AUDIT: Final = "`leaflint run --steps 3` sees what reading cannot"
+_AUDIT: Final = "`leaflint run --steps 3` sees what reading cannot, and passes it on through `--summary`"
 
 
 def tally(sites: Sequence[TrainingSite]) -> str:
@@ -35,6 +35,4 @@ def advice_for(site: TrainingSite) -> str:
     """What would let the analysis see more."""
     if site.status is Status.FOLLOWED:
         return ""
-    if site.status is Status.UNREACHED:
-        return f"no path that was tried comes here; {_AUDIT}"
     return "; ".join([*[reason.advice for reason in site.unknown if reason.advice][:1], _AUDIT])

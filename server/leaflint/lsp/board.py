@@ -10,7 +10,7 @@ from lsprotocol import types
 from leaflint.explore.sites import TrainingSite
 from leaflint.lsp.diagnostics import Problem, told_once
 from leaflint.lsp.documents import Document, real_path
-from leaflint.lsp.patience import Patience
+from leaflint.lsp.patience import Candidate, Patience
 from leaflint.lsp.quick_answers import Answer
 from leaflint.lsp.status import Status
 from leaflint.lsp.workspace import REPORT, Run
@@ -191,15 +191,15 @@ class Board:
         texts = self.open[path].texts if path in self.open else ()
         versions = {text.uri: text.version for text in texts}
         before = self._sent.pop(path, {})
-        true: dict[str, list[types.Diagnostic]] = {uri: [] for uri in versions}
-        for uri, diagnostic in _diagnostics(path, problems):
-            true.setdefault(uri, []).append(diagnostic)
+        true: dict[str, list[Candidate]] = {uri: [] for uri in versions}
+        for uri, candidate in _candidates(path, problems):
+            true.setdefault(uri, []).append(candidate)
         for uri in before.keys() - true.keys():
             self.patience.forget(uri)
             self._send(Publication(uri, []))
         now = {uri: Publication(uri, self.patience.to_show(uri, own), versions.get(uri)) for uri, own in true.items()}
         self._withheld.discard(path)
-        if any(now[uri].diagnostics != own for uri, own in true.items()):
+        if any(now[uri].diagnostics != [each.diagnostic for each in own] for uri, own in true.items()):
             self._withheld.add(path)
         for uri, publication in now.items():
             if publication != before.get(uri):
@@ -208,12 +208,12 @@ class Board:
             self._sent[path] = now
 
 
-def _diagnostics(path: Path, problems: Iterable[Problem]) -> Iterator[tuple[str, types.Diagnostic]]:
+def _candidates(path: Path, problems: Iterable[Problem]) -> Iterator[tuple[str, Candidate]]:
     for problem in problems:
         if problem.finding.span.path == path:
-            yield problem.uri, problem.diagnostic
+            yield problem.uri, Candidate(problem.diagnostic, problem.lacks)
         elif problem.echo:
-            yield problem.echo
+            yield problem.echo[0], Candidate(problem.echo[1], problem.lacks)
 
 
 def _vagueness(problem: Problem) -> tuple[int, int]:

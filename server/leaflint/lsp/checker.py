@@ -84,7 +84,9 @@ class Checker:
     async def observe(self, observations: Observations | None) -> None:
         """Shows a report's findings in place of the last one's."""
         self._board.outdate_entry(REPORT)
-        self._change(partial(self._workspace.observe, observations), everything=False)
+        self._change(partial(self._workspace.observe, observations), everything=True)
+        if self._workspace.client.shows_status:
+            self._unsurveyed.update(self._board.open)
         while not self._board.is_fresh(REPORT):
             with contextlib.suppress(Cancelled):
                 await self._check(REPORT, Urgency.ASKED)

@@ -30,6 +30,8 @@ class Client:
     shows_documents: bool
     shows_status: bool
     """It takes leaflint's own notifications."""
+    audits: bool
+    """It has the command `leaflint.audit`."""
 
     @classmethod
     def of(cls, capabilities: types.ClientCapabilities) -> Client:
@@ -53,4 +55,5 @@ class Client:
             refreshes_lenses=bool(has("workspace.code_lens.refresh_support")),
             shows_documents=bool(has("window.show_document.support")),
             shows_status=isinstance(experimental, dict) and experimental.get("leaflintStatus") is True,
+            audits=isinstance(experimental, dict) and experimental.get("leaflintAudit") is True,
         )

@@ -13,7 +13,8 @@ from leaflint.lsp.client import Client
 from leaflint.lsp.observed import OBSERVED
 from leaflint.lsp.places import Places
 from leaflint.rules.catalog import all_pages
-from leaflint.rules.finding import Finding, Severity
+from leaflint.rules.finding import Finding, Lack, Severity
+from leaflint.rules.registry import lack_of
 from leaflint.source.span import Label, Span
 
 SOURCE = "leaflint"
@@ -42,6 +43,12 @@ class Problem:
     def key(self) -> object:
         """The same for every telling of one fault."""
         return self.finding.code, self.finding.span, self.is_observed and self.finding.message
+
+    @property
+    def lacks(self) -> Lack | None:
+        """What further typing could supply to end it. An error, and what a run has seen, wait for nothing."""
+        is_settled = self.diagnostic.source != SOURCE or self.finding.severity is Severity.ERROR
+        return None if is_settled else lack_of(self.finding)
 
     def passes_through(self, path: Path) -> bool:
         return self.finding.span.path == path or any(label.span.path == path for label in self.finding.related)

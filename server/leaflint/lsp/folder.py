@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from leaflint.analysis import Analysis
+from leaflint.cache.audits import KeptAudits
 from leaflint.lsp.documents import Document, real_path
 from leaflint.project.project import Project, absolute
 from leaflint.project.settings import Settings, SettingsError
@@ -21,6 +22,8 @@ class Folder(Project):
         self.python = python
         self.analysis = Analysis(self)
         self._on_bad_settings = on_bad_settings
+        self._audits = KeptAudits(root)
+        self.lessons = self._audits.lessons()
         self._open_as: dict[Path, Path] = {}
         """For the real path of each open document, the one by which the editor knows it."""
         self._real_paths: dict[Path, Path] = {}
@@ -38,6 +41,14 @@ class Folder(Project):
         if self.footprint is not None:
             self.footprint.contents.setdefault(path, text)
         return within_limit(self._by_other_names[path])
+
+    def learn(self, started_in: Path, learned: object) -> None:
+        self._audits.add(started_in, learned)
+        self.lessons = self._audits.lessons()
+
+    def forget_audits(self) -> None:
+        self._audits.clear()
+        self.lessons = self._audits.lessons()
 
     def real_path(self, path: Path) -> Path:
         if path not in self._real_paths:

@@ -10,9 +10,10 @@ from typing import Any
 from lsprotocol import types
 
 from leaflint.ide.collect import FileFacts
-from leaflint.ide.describe import describe, describe_failure
+from leaflint.ide.describe import Description, describe, describe_failure
 from leaflint.ide.facts import Fact, Graph, TensorFact
 from leaflint.ide.lookup import covers, fact_at, fact_on_line
+from leaflint.ide.observations import observation_at
 from leaflint.lsp.diagnostics import Problem
 from leaflint.lsp.places import Places
 from leaflint.lsp.worker import IsCancelled
@@ -58,7 +59,14 @@ def hover(
         for finding in (problem.finding for problem in stories if not problem.echo)
         if finding.failure and finding.failure.path == subject.path and covers(finding.failure, *point)
     ]
-    descriptions = [*([describe(fact, name)] if fact else ()), *(describe_failure(own, name) for own in failures)]
+    project = subject.workspace.analysis(subject.path).project
+    observed = observation_at(project.load(subject.path), project, *point)
+    descriptions = [describe(fact, name)] if fact else []
+    if observed and fact and fact.span == observed.span:
+        descriptions = [replace(descriptions[0], points=(observed.text, *descriptions[0].points))]
+    elif observed:
+        descriptions.append(Description(f"`{observed.name}`", (observed.text,)))
+    descriptions += (describe_failure(own, name) for own in failures)
     if not descriptions:
         return None
     if subject.workspace.client.markdown_hover:

@@ -12,6 +12,7 @@ from typing import Any
 
 from leaflint.lsp.line_map import CodeChange
 from leaflint.lsp.substance import names_read, substance
+from leaflint.project.lessons import Lessons, LessonsError
 from leaflint.project.project import absolute
 from leaflint.rules.finding import Finding, Severity
 from leaflint.source.errors import SourceError
@@ -32,7 +33,7 @@ class ReportError(Exception):
 class Observations:
     def __init__(self, report: Path, folder: Path) -> None:
         """Reads what `--report` or `--summary` wrote. Its paths are relative to `folder`. Raises `ReportError`."""
-        self._folder = folder
+        self.folder = folder
         self._as_run: dict[Path, SourceFile] = {}
         self._saved_since: set[Path] = set()
         try:
@@ -48,11 +49,16 @@ class Observations:
             if not isinstance(listed, list):
                 raise TypeError("it is not a list of findings, nor a summary that has one")
             self.findings = [finding for finding in map(self._finding, listed) if finding]
+            self.taught = Lessons.of([(folder, self.summary["learned"])] if "learned" in self.summary else []).files
+            """By file."""
+        except LessonsError as error:
+            raise ReportError(f"{report} cannot be used: {error}") from error
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             reason = f"a finding has no {error}" if isinstance(error, KeyError) else error
             raise ReportError(f"{report} is not a report of leaflint's: {reason}") from error
         self.listed = len(listed)
         """With those left out, which lie in a file that cannot be read or that was saved after the report."""
+        self.depend_on(self.taught)
 
     @property
     def files(self) -> frozenset[Path]:
@@ -103,7 +109,7 @@ class Observations:
         return Finding(code, severity, message, span, related=related) if span else None
 
     def _span(self, place: Any) -> Span | None:
-        path = absolute(self._folder / place["path"])
+        path = absolute(self.folder / place["path"])
         line, column, end_line, end_column = (int(place[key]) for key in ("line", "column", "end_line", "end_column"))
         if min(line, column, end_column) < 1 or end_line < line:
             raise ValueError(f"a place in {place['path']} is no range of lines and columns from 1")

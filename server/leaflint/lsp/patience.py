@@ -5,22 +5,26 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from enum import IntEnum
+from typing import NamedTuple
 
 from attrs import evolve
 from lsprotocol import types
 
 from leaflint.lsp.cursor import Cursor
-from leaflint.lsp.diagnostics import SOURCE
 from leaflint.lsp.documents import Document, same_uri
 from leaflint.lsp.line_map import LineMap
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.rules.finding import Lack
-from leaflint.rules.registry import lack_of
 
 _SHORT_PAUSES_IN_A_LONG_ONE = 5
 
 Key = tuple[object, int]
 """A diagnostic's code and line. These stay the same while its line is being rewritten."""
+
+
+class Candidate(NamedTuple):
+    diagnostic: types.Diagnostic
+    lacks: Lack | None
 
 
 class Pause(IntEnum):
@@ -81,15 +85,20 @@ class Patience:
     def holds_status(self) -> bool:
         return self._pause < (Pause.LONG if self._is_line_broken else Pause.SHORT)
 
-    def to_show(self, uri: str, true: list[types.Diagnostic]) -> list[types.Diagnostic]:
-        shown, cursor = true, self._cursor
+    def to_show(self, uri: str, candidates: list[Candidate]) -> list[types.Diagnostic]:
+        shown = true = [candidate.diagnostic for candidate in candidates]
+        cursor = self._cursor
         if cursor and self._pause < Pause.LONG:
             if same_uri(uri, cursor.uri):
                 self._is_line_broken = any(each.code == SYNTAX_SKIPPED and cursor.is_on(uri, each) for each in true)
             before, present = self._shown.get(uri, []), set(map(_key, true))
             familiar = self._familiar.setdefault(uri, set())
             familiar.update(map(_key, before))
-            shown = [each for each in true if _key(each) in familiar or not self._may_yet_end(cursor, uri, each)]
+            shown = [
+                each
+                for each, lack in candidates
+                if _key(each) in familiar or not self._may_yet_end(cursor, uri, each, lack)
+            ]
             if self._is_mid_line(cursor):
                 shown += (each for each in before if _key(each) not in present and each.code != SYNTAX_SKIPPED)
                 shown.sort(key=lambda each: each.range.start)
@@ -98,10 +107,7 @@ class Patience:
             del self._shown[uri]
         return shown
 
-    def _may_yet_end(self, cursor: Cursor, uri: str, diagnostic: types.Diagnostic) -> bool:
-        if diagnostic.source != SOURCE or diagnostic.severity == types.DiagnosticSeverity.Error:
-            return False
-        lack = lack_of(str(diagnostic.code))
+    def _may_yet_end(self, cursor: Cursor, uri: str, diagnostic: types.Diagnostic, lack: Lack | None) -> bool:
         if lack is Lack.REST_OF_LINE:
             return self._pause < Pause.SHORT and cursor.is_on(uri, diagnostic)
         return lack is Lack.STATEMENT and cursor.is_near(uri, diagnostic)

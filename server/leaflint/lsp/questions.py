@@ -78,9 +78,10 @@ class Questions:
 
         async def answer(path: Path) -> list[types.CodeLens]:
             await self.checker.problems(path, Urgency.ROUTINE)
-            sites = await self.checker.sites(path, (await self._subject(path, uri)).callers)
+            subject = await self._subject(path, uri)
+            sites = await self.checker.sites(path, subject.callers)
             stories = await self.checker.stories_through(path, Urgency.ROUTINE)
-            return await self.worker.run(lambda _: code_lenses(self.workspace.places(path), uri, sites, stories))
+            return await self.worker.run(lambda _: code_lenses(subject, sites, stories))
 
         return await self._answer(uri, answer)
 

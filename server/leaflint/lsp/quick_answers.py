@@ -97,7 +97,7 @@ def _may_be_mended(finding: Finding, file: SourceFile, edited: range, variables:
     """By an edit within some lines, which names some variables. A missing statement can be supplied from anywhere."""
     lines = [line for span in _story_in(finding, file.path) for line in range(span.line, span.end_line + 1)]
     return (
-        lack_of(finding.code) is Lack.STATEMENT
+        lack_of(finding) is Lack.STATEMENT
         or any(line in edited for line in lines)
         or not variables.isdisjoint(_variables_in(file.code.get(line, "") for line in lines))
     )

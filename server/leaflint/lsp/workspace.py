@@ -95,9 +95,16 @@ class Workspace:
         self.forget_results()
 
     def observe(self, observations: Observations | None) -> None:
+        """With none, what earlier audits have taught is forgotten too."""
         self._observations = observations
         self._searched_for_imports.clear()
-        self._runs.pop(REPORT, None)
+        if observations is None:
+            for folder in self._folders():
+                folder.forget_audits()
+        else:
+            for folder in set(map(self._folder, observations.taught)):
+                folder.learn(observations.folder, observations.summary["learned"])
+        self.forget_results()
 
     def forget_results(self) -> None:
         self._runs.clear()

@@ -34,7 +34,16 @@ from leaflint.model.nn import freezing, layers, module_api, modules, proxies
 from leaflint.model.ops import arrays, distributions, indexing, ops, tensor_api
 from leaflint.model.ops.opdata import optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
-from leaflint.model.unknown import doubts, outputs, parcels, presumed_graphs, shadows, unknown_modules, unknowns
+from leaflint.model.unknown import (
+    doubts,
+    lessons,
+    outputs,
+    parcels,
+    presumed_graphs,
+    shadows,
+    unknown_modules,
+    unknowns,
+)
 from leaflint.model.world import World
 from leaflint.source.file import SourceFile
 
@@ -271,6 +280,15 @@ class TorchDomain(World):
 
     def packed(self, value: Value) -> Value:
         return parcels.packed(value)
+
+    def recall_callee(self, callee: Symbol, node: ast.Call) -> Value:
+        return lessons.callee(self, callee, node)
+
+    def recall_member(self, receiver: Symbol, node: ast.Call) -> Value:
+        return lessons.member(self, receiver, node)
+
+    def recall_value(self, target: ast.expr | ast.arg, value: Symbol) -> Value:
+        return lessons.bound(self, target, value)
 
     def parts(self, value: Value) -> Iterable[Value]:
         return () if type(value) is Tensor else doubts.parts(value)

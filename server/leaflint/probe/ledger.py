@@ -23,6 +23,8 @@ class Outcome(NamedTuple):
     has_torch: bool
     cells: dict[str, list[Any]]
     """By a kernel's name for a cell: its notebook, its number, and how many empty lines the kernel took off its top."""
+    learned: dict[str, Any] | None = None
+    """What `learning/` noted, in the process that noted most."""
 
 
 def claim(key: object) -> bool:
@@ -88,7 +90,8 @@ def gather(folder: str) -> Outcome:
     watched = [max(records, key=progress) for records in read(folder, "watched").values()]
     stories = [*gathered("stories"), *(one["text"] for one in untold)]
     has_torch, cells = bool(watched or findings or torch_processes(folder)), dict(gathered("cells"))
-    return Outcome([*findings.values(), *untold], stories, watched, has_torch, cells)
+    learned = max(read(folder, "learned").values(), key=lambda own: len(own["calls"]), default=None)
+    return Outcome([*findings.values(), *untold], stories, watched, has_torch, cells, learned)
 
 
 def progress(watched: dict[str, Any]) -> tuple[int, ...]:

@@ -38,6 +38,8 @@ def _attach_to_torch(torch: object) -> None:
     after_import("pdb", lambda pdb: _install("hosts.pdb", pdb))
     if os.environ.get("LEAFLINT_RECORD") != "0":
         _install("record.hooks")
+        if os.environ.get("LEAFLINT_LEARN"):
+            _install("learning.watch")
     _install("audit.watch")
     importlib.import_module(f"{__package__}.ledger").note_torch()
 

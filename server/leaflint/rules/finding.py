@@ -57,3 +57,5 @@ class Finding:
     """The step of the story at which the fault shows, if that is not the main span."""
     ground: Ground = Ground.PROVED
     """The weakest thing that it rests on."""
+    variant: str = ""
+    """Which of its rule's mistakes it is."""

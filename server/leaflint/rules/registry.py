@@ -11,7 +11,7 @@ from leaflint.fixes.editing.attempt import Repair, Unfit, require
 from leaflint.interpreter.state.faults import Contained
 from leaflint.project.codes import RULE_FOLDERS
 from leaflint.rules.diagnosis import Diagnosis, Rule
-from leaflint.rules.finding import Fix, Lack
+from leaflint.rules.finding import Finding, Fix, Lack
 
 
 def has_check(code: str) -> bool:
@@ -32,10 +32,11 @@ def repairs_of(code: str) -> tuple[Repair, ...]:
     return import_module(f"leaflint.rules.{folder.name}.fix").REPAIRS if (folder / "fix.py").exists() else ()
 
 
-@cache
-def lack_of(code: str) -> Lack | None:
-    """A rule that says that something is missing sets `LACKS` in its `__init__.py`."""
-    return getattr(import_module(f"leaflint.rules.{RULE_FOLDERS[code].name}"), "LACKS", None)
+def lack_of(finding: Finding) -> Lack | None:
+    """A rule that says that something is missing sets `LACKS` in its `__init__.py`, once or for each variant."""
+    lacks: Lack | dict[str, Lack] | None
+    lacks = getattr(import_module(f"leaflint.rules.{RULE_FOLDERS[finding.code].name}"), "LACKS", None)
+    return lacks.get(finding.variant) if isinstance(lacks, dict) else lacks
 
 
 def fixes_for(diagnosis: Diagnosis, guard: Contained) -> list[Fix]:

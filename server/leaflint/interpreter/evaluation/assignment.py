@@ -19,6 +19,8 @@ def bind(m: Machine, name: str, value: Value) -> None:
 
 
 def assign(m: Machine, target: ast.expr, value: Value) -> None:
+    if m.lessons and isinstance(value, Symbol):
+        value = m.domain.recall_value(target, value)
     if m.observer is not None:
         m.observer(target, value)
     if isinstance(target, ast.Name):
@@ -52,7 +54,7 @@ def execute_assign(m: Machine, node: ast.Assign) -> None:
     if type(value) is int and m.shortened is not None and _reads_its_target(node):
         value = _tally(m, value, node)
     for target in node.targets:
-        if type(target) is ast.Name and m.observer is None and m.frame.outer_names is None:
+        if type(target) is ast.Name and m.observer is None and m.frame.outer_names is None and not m.lessons:
             m.frame.variables[target.id] = value
         else:
             assign(m, target, value)

@@ -48,10 +48,14 @@ def evaluate_call(m: Machine, node: ast.Call) -> Value:
     if type(target) is ast.Attribute:
         receiver = expressions.evaluate(m, target.value)
         if isinstance(receiver, Symbol) and (receiver.stored is None or target.attr not in receiver.stored):
+            if m.lessons and (met := m.domain.recall_member(receiver, node)) is not MISSING:
+                return invoke(m, met, _arguments(m, node))
             return call_modelled(m, receiver, target.attr, _arguments(m, node))
         callee = attributes.get(m, receiver, target.attr, target)
     else:
         callee = expressions.evaluate(m, target)
+    if m.lessons and isinstance(callee, Symbol):
+        callee = m.domain.recall_callee(callee, node)
     return invoke(m, callee, _arguments(m, node))
 
 

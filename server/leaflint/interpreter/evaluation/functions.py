@@ -137,6 +137,8 @@ def _bind(m: Machine, function: Function, call: Call, variables: dict[str, Value
             value = annotated.optional_argument(m, function, parameter, default_value(m, function, default))
         else:
             value = default_value(m, function, default)
+        if m.lessons and isinstance(value, Symbol):
+            value = m.domain.recall_value(parameter, value)
         variables[parameter.arg] = value
         if m.observer is not None:
             m.observer(parameter, value)

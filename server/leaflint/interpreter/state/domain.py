@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from leaflint.interpreter.state.frames import Call
-from leaflint.interpreter.state.values import Access, Instance, Library, Value
+from leaflint.interpreter.state.values import Access, Instance, Library, Symbol, Value
 from leaflint.source.file import SourceFile
 
 
@@ -76,6 +76,15 @@ class Domain(Protocol):
 
     def packed(self, value: Value) -> Value:
         """What to hand to unseen code in place of an instance or a foreign value: itself, or one that stands for it."""
+
+    def recall_callee(self, callee: Symbol, node: ast.Call) -> Value:
+        """What an audit met at a call of an unknown value, or else that value."""
+
+    def recall_member(self, receiver: Symbol, node: ast.Call) -> Value:
+        """The same for a call of an attribute of an unknown value."""
+
+    def recall_value(self, target: ast.expr | ast.arg, value: Symbol) -> Value:
+        """What an audit met in a target that is given an unknown value, or else that value."""
 
     def parts(self, value: Value) -> Iterable[Value]:
         """The values that a foreign value, a symbol or an instance holds out of the interpreter's sight."""

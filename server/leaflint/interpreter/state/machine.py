@@ -41,6 +41,8 @@ class Machine:
         self.file = file
         self.path = path
         self.cancelled = cancelled
+        self.lessons = project.taught()
+        """What audits have met in each file."""
         self.observer: Observer | None = None
         """Told the value of each expression and assignment target."""
         self.namespaces: dict[FilePath, Namespace] = {}

@@ -138,6 +138,8 @@ def may_be_module(value: Value) -> bool:
 def children(instance: Instance) -> list[tuple[str, Value]]:
     found: list[tuple[str, Value]] = []
     for name, value in members(instance):
+        if isinstance(value, Symbol):
+            value = unknown_modules.instance_presumed_so_far(value) or value
         if type(value) is Instance:
             if type(value.meaning) is ModuleState:
                 found.append((name, value))

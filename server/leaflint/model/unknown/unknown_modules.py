@@ -110,7 +110,7 @@ def declared_type(w: World, symbol: Symbol) -> Value:
 def presumed_instance(w: World, symbol: Symbol, call: Call | None = None) -> Instance | None:
     """An instance of the class that a parameter is annotated with or, failing that, of the file's only model."""
     if not isinstance(symbol, Parameter) or symbol.setting is not None:
-        return None
+        return instance_presumed_so_far(symbol)
     notes = notes_of(symbol)
     if notes.presumed_instance is MISSING or (notes.presumed_instance is None and call is not None):
         notes.presumed_instance = None
@@ -120,11 +120,18 @@ def presumed_instance(w: World, symbol: Symbol, call: Call | None = None) -> Ins
         if isinstance(cls, Class) and attributes.member(w.m, cls.lineage, "forward") is not MISSING:
             with w.switched(Mode()):
                 made = classes.construct(w.m, cls, symbol.site.node)
-            notes.presumed_instance = made if isinstance(made, Instance) else None
-            if notes.presumed_instance is not None and notes.weights is not None:
-                listed = calls.call_method(w.m, notes.presumed_instance, "parameters", Call(symbol.site.node))
-                groups.substitute(w, notes.weights, parts_of(listed))
+            if isinstance(made, Instance):
+                presume_instance(w, symbol, made)
     return instance_presumed_so_far(symbol)
+
+
+def presume_instance(w: World, symbol: Symbol, instance: Instance) -> None:
+    """From now on the symbol is this object. An optimizer that was given its stand-in holds the real parameters."""
+    notes = notes_of(symbol)
+    notes.presumed_instance = instance
+    if notes.weights is not None:
+        listed = calls.call_method(w.m, instance, "parameters", Call(symbol.site.node))
+        groups.substitute(w, notes.weights, parts_of(listed))
 
 
 def _only_model(w: World, symbol: Parameter, call: Call) -> Value:

@@ -42,6 +42,8 @@ _FLAG_CHANGES = frozenset({"requires_grad_", "detach_", "requires_grad="})
 before_pass: list[Callable[..., None]] = []
 after_pass: list[Callable[..., None]] = []
 """Who wants to know of each `backward` and `autograd.grad`."""
+after_call: list[Callable[..., None]] = []
+"""And of each operation, with its result and the frame that called it."""
 
 
 class RecordingMode(TorchFunctionMode):
@@ -88,6 +90,8 @@ class RecordingMode(TorchFunctionMode):
                     recorder.finish(*begun, result)
         except Exception as fault:
             drop_fault(fault)
+        if after_call and begun is not None:
+            _tell(after_call, func, result, _caller(1))
         if is_pass:
             _tell(after_pass, result)
         return result

@@ -15,6 +15,7 @@ from .wrapping import Call, Note, watch
 EMPTIED = "to_empty"
 _TRAIN = nn.Module.train.__code__
 
+on_built: list[Note] = []
 on_switch: list[Note] = []
 
 
@@ -34,6 +35,8 @@ def _note_built(call: Call) -> None:
     while frame.f_code in constructors and frame.f_back is not None:
         frame = frame.f_back
     journal.add_module(module, capture(frame), OWNERS[frame.f_code.co_filename])
+    for listener in on_built:
+        listener(call)
 
 
 def _note_copied(call: Call) -> None:

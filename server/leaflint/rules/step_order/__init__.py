@@ -1,3 +1,6 @@
 from leaflint.rules.finding import Lack
 
-LACKS = Lack.STATEMENT
+LACKS = {
+    **dict.fromkeys(("no-step", "no-use", "no-backward", "unreached", "first-lost", "early-step"), Lack.STATEMENT),
+    "clip-bound": Lack.REST_OF_LINE,
+}
