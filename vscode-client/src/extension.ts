@@ -26,12 +26,16 @@ export function activate(context: vscode.ExtensionContext): void {
     selection,
     status,
     graphs,
+    audits,
     registerDebugHook(bundle, server),
     vscode.commands.registerCommand("leaflint.showGraph", () => graphs.showAtCursor()),
-    vscode.commands.registerCommand("leaflint.audit", () => audits.run()),
+    vscode.commands.registerCommand("leaflint.audit", (script?: unknown) => audits.run(script)),
     vscode.commands.registerCommand("leaflint.clearAudit", () => audits.clear()),
     vscode.commands.registerCommand("leaflint.firstSteps", () =>
       vscode.commands.executeCommand("markdown.showPreview", vscode.Uri.joinPath(assets, "first-steps.md")),
+    ),
+    vscode.commands.registerCommand("leaflint.save", async (uri: vscode.Uri) =>
+      (await vscode.workspace.openTextDocument(uri)).save(),
     ),
     vscode.commands.registerCommand("leaflint.reveal", reveal),
     vscode.commands.registerCommand("leaflint.explainRule", () => explainRule(bundle)),

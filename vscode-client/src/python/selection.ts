@@ -1,5 +1,6 @@
-// What the user chose, in our settings and in Microsoft's Python extension, as far as the workspace's trust allows.
+// What the user chose, in our settings and in Microsoft's Python extensions, as far as the workspace's trust allows.
 import type { PythonExtension } from "@vscode/python-extension";
+import type { PythonEnvironmentApi } from "@vscode/python-environments";
 import * as vscode from "vscode";
 import { isBareName, isInside, resolveSetting } from "./paths";
 import { locate, type Candidate, type Search } from "./search";
@@ -12,7 +13,7 @@ export class PythonSelection implements vscode.Disposable {
   /** Fires when the Python extension's choice may have changed. */
   readonly onDidChange = this.changed.event;
   private slow = false;
-  private subscription?: vscode.Disposable;
+  private readonly subscriptions: { environments?: vscode.Disposable; python?: vscode.Disposable } = {};
 
   constructor(private readonly log: vscode.LogOutputChannel) {}
 
@@ -36,17 +37,20 @@ export class PythonSelection implements vscode.Disposable {
   }
 
   dispose(): void {
-    this.subscription?.dispose();
+    this.subscriptions.environments?.dispose();
+    this.subscriptions.python?.dispose();
     this.changed.dispose();
   }
 
   private async selected(folder: vscode.Uri | undefined): Promise<string | undefined> {
     // The workspace's settings and files steer that extension's choice.
     if (!vscode.workspace.isTrusted) return undefined;
-    const answer = this.askPythonExtension(folder).catch((error: unknown) => {
-      this.log.warn(`The Python extension did not name an interpreter: ${String(error)}`);
-      return undefined;
-    });
+    const unanswered = (error: unknown) =>
+      void this.log.warn(`A Python extension named no interpreter: ${String(error)}`);
+    const answer = this.askEnvironmentsExtension(folder)
+      .catch(unanswered)
+      .then((python) => python ?? this.askPythonExtension(folder))
+      .catch(unanswered);
     // Only once: giving up on every slow answer, and asking again when it comes, would never end.
     if (this.slow) return answer;
     return new Promise((resolve) => {
@@ -59,12 +63,21 @@ export class PythonSelection implements vscode.Disposable {
     });
   }
 
+  /** It has no API while `python.useEnvironmentsExtension` turns it off. */
+  private async askEnvironmentsExtension(folder: vscode.Uri | undefined): Promise<string | undefined> {
+    const extension = vscode.extensions.getExtension<PythonEnvironmentApi | undefined>("ms-python.vscode-python-envs");
+    const api = await extension?.activate();
+    if (!api) return undefined;
+    this.subscriptions.environments ??= api.onDidChangeEnvironment(() => this.changed.fire());
+    return (await api.getEnvironment(folder))?.execInfo.run.executable;
+  }
+
   private async askPythonExtension(folder: vscode.Uri | undefined): Promise<string | undefined> {
     const extension = vscode.extensions.getExtension<PythonExtension | undefined>("ms-python.python");
     if (!extension) return undefined;
     const environments = (await extension.activate())?.environments;
     if (!environments) return undefined;
-    this.subscription ??= environments.onDidChangeActiveEnvironmentPath(() => this.changed.fire());
+    this.subscriptions.python ??= environments.onDidChangeActiveEnvironmentPath(() => this.changed.fire());
     const environment = await environments.resolveEnvironment(environments.getActiveEnvironmentPath(folder));
     return environment?.executable.uri?.fsPath;
   }

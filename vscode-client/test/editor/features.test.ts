@@ -1,9 +1,9 @@
 // A window with two folders, and Microsoft's Python extension, which has selected an interpreter.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync } from "node:fs";
+import { cpSync, readFileSync, rmSync } from "node:fs";
 import { after, before, test } from "node:test";
-import { PYTHON, writeFile } from "../folders";
+import { PYTHON, REPOSITORY, writeFile } from "../folders";
 import { retry, Workbench } from "./workbench";
 
 const editor = new Workbench();
@@ -27,6 +27,11 @@ before(async () => {
   writeFile(`${second}/pyproject.toml`, "");
   writeFile(`${project}/to_fix.py`, faultyGate);
   writeFile(`${project}/unseen.py`, "def train(actor, batch):\n    actor(batch).sum().backward()\n");
+  cpSync(`${REPOSITORY}/fixtures/configured`, second, { recursive: true });
+  writeFile(
+    `${project}/typed.py`,
+    "import torch\n\nmodel = torch.nn.Linear(4, 1)\nopt = torch.optim.SGD(model.parameters(), lr=0.1)\nlosses = []\n",
+  );
   writeFile(`${project}/.env`, "PYTHONPATH=/from-env-file\n");
   writeFile(
     `${project}/environment.py`,
@@ -55,7 +60,7 @@ scenario("the lens on a backward leads to the reason, and the status owns up to 
   await editor.open("unseen.py");
   await editor.seeStatus(/partly checked.*1 partly followed/);
   await (await editor.see(".codelens-decoration a", /partly.seen:.the.class.of..actor/)).click();
-  await editor.see(".notification-toast", /annotate .actor. with its class/);
+  await editor.see(".notification-toast", /leaflint: Audit a run of[^]*annotate .actor. with its class/);
   await editor.see(".statusbar-item", "Ln 1,");
   await editor.command("Notifications: Clear All Notifications");
 });
@@ -181,9 +186,15 @@ scenario("the server follows the Python extension's choice of interpreter", "int
   await editor.seeStatus(/checked.*chosen\/bin\/python, from the Python extension/);
   writeFile(FOLDER_SETTINGS, {});
   await editor.seeStatus(/checked(?!.*chosen).*from the Python extension/);
+
+  // The choice of the Python Environments extension comes first.
+  writeFile(FOLDER_SETTINGS, { "standIn.python": `${editor.root}/chosen/bin/python` });
+  await editor.seeStatus(/checked.*chosen\/bin\/python/);
+  writeFile(FOLDER_SETTINGS, {});
+  await editor.seeStatus(/checked(?!.*chosen).*from the Python extension/);
 });
 
-scenario("an audit shows what a run observed, until its line changes", "audited", async () => {
+scenario("an audit shows what a run observed, and says when the code has moved on", "audited", async () => {
   await editor.open("forgetful.py");
   // Only a mistake shows when the editor has read a changed settings file.
   writeFile(FOLDER_SETTINGS, { "leaflint.audit.arguments": ['"head"'], "leaflint.python": "/gone/python" });
@@ -191,7 +202,7 @@ scenario("an audit shows what a run observed, until its line changes", "audited"
   writeFile(FOLDER_SETTINGS, { "leaflint.audit.arguments": ['"head"'] });
   await editor.seeNo(".notification-toast");
   await editor.command("leaflint: Audit a run of this file");
-  await editor.see(".notification-toast", /observed 1 finding\.(?! The program)/);
+  await editor.see(".notification-toast", /observed 1 finding in 3 training steps\.(?! The program)/);
   await editor.command("Notifications: Clear All Notifications");
   await editor.see(".squiggly-warning");
   await (await editor.see(".view-line", /import.json/)).click();
@@ -200,9 +211,75 @@ scenario("an audit shows what a run observed, until its line changes", "audited"
   await editor.screenshot("audit");
   await editor.page.keyboard.press("Escape");
   await editor.page.keyboard.press("End");
-  await editor.page.keyboard.press("Space");
+  await editor.page.keyboard.type("  # a comment");
+  await editor.goTo(8, 20);
+  await editor.hover(/observed in a run/);
+  await editor.page.keyboard.press("Escape");
+  await editor.goTo(9, 1);
+  await editor.page.keyboard.insertText("optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n");
   await editor.seeNo(".squiggly-warning");
+  await editor.goTo(8, 14);
+  await editor.hover(/out of date/);
   await editor.command("Terminal: Kill All Terminals");
+});
+
+scenario(
+  "the lens's button audits the script, which makes the step followed and a mistake found",
+  "taught",
+  async () => {
+    writeFile(`${second}/pyproject.toml`, "");
+    await editor.open("engine.py");
+    await editor.see(".codelens-decoration a", /partly.seen/);
+    await (await editor.see(".codelens-decoration a", /Audit.train\.py.to.follow/)).click();
+    await editor.see(".notification-toast", /observed 0 findings in 3 training steps/);
+    await editor.auditPage.getByText("stem").first().waitFor();
+    await editor.see(".codelens-decoration a", /followed:.reaches/);
+    await editor.command("Notifications: Clear All Notifications");
+    await editor.command("Terminal: Kill All Terminals");
+    await (await editor.see(".view-line", /def.train/)).click();
+    await editor.goTo(3, 10);
+    await editor.hover(/shape.\[16,.3\].*gradient.norm/);
+    await editor.screenshot("audit-page");
+
+    await editor.open("networks.py");
+    await editor.goTo(30, 37);
+    await editor.page.keyboard.type(".mul_(2)");
+    await editor.see(".squiggly-warning");
+    await editor.goTo(30, 39);
+    await editor.hover(/inplace-saved/);
+  },
+);
+
+scenario("a loop is typed in silence, and what it lacks is told on saving", "typing", async () => {
+  // No pause ever ends, so the speed of the machine does not matter. Only a mistake shows that a setting was read.
+  const patient = { "leaflint.typingPause": 3600, "editor.quickSuggestions": { other: false } };
+  writeFile(FOLDER_SETTINGS, { ...patient, "leaflint.python": "/gone/python" });
+  await editor.open("typed.py");
+  await editor.see(".notification-toast", /gone/);
+  writeFile(FOLDER_SETTINGS, patient);
+  await editor.seeNo(".notification-toast");
+  await editor.seeStatus(/This file: checked/);
+  await editor.goTo(6, 1);
+  const changes = await editor.watch(
+    ".squiggly-warning, .squiggly-error, .squiggly-hint",
+    "#leaflint\\.leaflint\\.server",
+  );
+  const lines = ["for x in torch.randn(9, 4):", "loss = model(x).sum()", "loss.backward()", "opt.step()"];
+  await editor.page.keyboard.type([...lines, "losses.append(loss.item())"].join("\n"), { delay: 30 });
+  await editor.see(".codelens-decoration a", /reaches.2.of.2/);
+  assert.deepEqual(await changes(), { marks: 0, texts: 1 });
+
+  await editor.page.keyboard.press("Control+s");
+  await editor.see(".squiggly-warning");
+  await editor.goTo(8, 8);
+  await editor.listFixes("zero_grad");
+  await (await editor.see(".action-widget .monaco-list-row", "in the project")).click({ force: true });
+  await retry(() =>
+    assert.match(readFileSync(`${project}/pyproject.toml`, "utf8"), /ignore = \["missing-zero-grad"\]/),
+  );
+  await editor.seeNo(".squiggly-warning");
+  rmSync(`${project}/pyproject.toml`);
+  writeFile(FOLDER_SETTINGS, {});
 });
 
 scenario("the first steps have their pictures", "first-steps", async () => {

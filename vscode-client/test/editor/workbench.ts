@@ -78,7 +78,9 @@ export class Workbench {
     const folders = ["--user-data-dir", `${this.root}/data`, "--extensions-dir", `${this.root}/extensions`];
     const packages = [
       path.join(EXTENSION, "leaflint.vsix"),
-      ...(options.pythonExtension ? [process.env.PYTHON_DEBUGGER_VSIX ?? this.packStandIn()] : []),
+      ...(options.pythonExtension
+        ? [process.env.PYTHON_DEBUGGER_VSIX ?? this.packStandIn("debugger"), this.packStandIn("environments")]
+        : []),
     ];
     if (options.pythonExtension) {
       // VS Code takes in what lies in this folder before anything has been installed.
@@ -196,6 +198,25 @@ export class Workbench {
     return this.webviewOf("leaflint.leaflint");
   }
 
+  get auditPage(): Locator {
+    return this.webviewOf("leaflint.leaflint");
+  }
+
+  /** From now on, notes each mark that appears, and each text that an item has. Gives what asks for the counts. */
+  async watch(marks: string, item: string): Promise<() => Promise<unknown>> {
+    await this.page.evaluate(`{
+      const seen = (window.seenByTest = { marks: new Set(), texts: new Set() });
+      const note = () => {
+        for (const mark of document.querySelectorAll(${JSON.stringify(marks)})) seen.marks.add(mark);
+        const item = document.querySelector(${JSON.stringify(item)});
+        seen.texts.add(item.textContent + item.getAttribute("aria-label"));
+      };
+      note();
+      new MutationObserver(note).observe(document.body, { subtree: true, childList: true, attributes: true });
+    }`);
+    return () => this.page.evaluate("({ marks: seenByTest.marks.size, texts: seenByTest.texts.size })");
+  }
+
   get markdownPreview(): Locator {
     return this.webviewOf("vscode.markdown-language-features");
   }
@@ -224,11 +245,11 @@ export class Workbench {
     });
   }
 
-  private packStandIn(): string {
-    const file = path.join(this.root, "debugger.vsix");
+  private packStandIn(name: string): string {
+    const file = path.join(this.root, `${name}.vsix`);
     const flags = ["--no-dependencies", "--allow-missing-repository", "--skip-license", "--out", file];
     execFileSync(path.join(EXTENSION, "node_modules/.bin/vsce"), ["package", ...flags], {
-      cwd: path.join(__dirname, "debugger-stand-in"),
+      cwd: path.join(__dirname, `${name}-stand-in`),
     });
     return file;
   }
