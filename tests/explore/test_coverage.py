@@ -104,6 +104,7 @@ def test_a_described_librarys_model_counts_as_seen(statuses, training):
         (f"for _ in []:\n    {BACKWARD}", 4, "this loop has no turn"),
         (f"print(1)\nraise SystemExit\n{BACKWARD}", 5, "leaves here"),
         (f"def train():\n    return\n    {BACKWARD}", 5, "leaves here"),
+        (f"print(undefined)\n{BACKWARD}", 4, "`undefined`"),
         ("helpers.tape().backward(1, 2)", 4, "not known to be PyTorch's backward"),
     ],
 )

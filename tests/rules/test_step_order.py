@@ -67,6 +67,15 @@ STEPS = {
                 self.schedule.step()
                 self.optimizer.zero_grad()
     """,
+    "batches in chunks": """
+        def train(model, optimizer, batches):
+            optimizer.zero_grad()
+            for batch in batches:
+                rows = batch.rows
+                for chunk in rows:
+                    model(chunk).mean().backward()
+            optimizer.step()
+    """,
     "counter that is reset": """
         def train(model, optimizer, loader, window):
             waiting = 0
@@ -134,6 +143,7 @@ STEPS = {
                     each.zero_grad()
     """,
     "optional second optimizer": """
+        import torch
         from factory import make_optimizer
         class Trainer:
             def __init__(self, body, head=None):
@@ -184,6 +194,7 @@ MISTAKES = [
         },
     ),
     ("counter on self", "scheduler-order", {"self.schedule.step()": "", "if is_due:": "self.schedule.step() #!\n{}"}),
+    ("batches in chunks", "step-order", {"rows = batch.rows": "{}\noptimizer.zero_grad() #!"}),
     ("counter that is reset", "step-order", {"model(batch).mean().backward()": "optimizer.zero_grad() #!\n{}"}),
     (
         "accelerate",

@@ -43,7 +43,8 @@ class Coverage:
         self._shortfalls: dict[str, None] = {}
 
     def add(self, run: Run) -> None:
-        self._shortfalls |= dict.fromkeys(run.machine.skipped)
+        refusals = (f"{e.site.file.path}:{e.site.span.line}: {e.reason}" for e in run.machine.mistakes if e.site)
+        self._shortfalls |= dict.fromkeys([*run.machine.skipped, *refusals])
         for backward in {each.site.node: each for each in reversed(run.trace.of(Backward))}.values():
             node = _site_of(run, backward.site)
             span = _call_of_trainer(run, backward.site) if node is None else _span(backward.site.file, node)

@@ -128,7 +128,8 @@ class QuietEntriesOfFile:
 
     def _asked_for(self, entry: Entry, runs: list[Run]) -> dict[str, _Definition] | None:
         own = [run.machine.namespaces[self._file.path] for run in runs]
-        if entry.function is None or any(each.read_whole for each in own) or any(run.machine.skipped for run in runs):
+        is_cut_short = any(run.machine.skipped or run.machine.mistakes for run in runs)
+        if entry.function is None or any(each.read_whole for each in own) or is_cut_short:
             return None
         names = {"*", (*entry.enclosing, entry.function)[0].name}.union(*(each.asked for each in own))
         definitions = {name: found for name in names if (found := self._definition(name))}

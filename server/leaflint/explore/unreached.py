@@ -13,7 +13,7 @@ from leaflint.source.span import Span
 
 
 def reason_for(file: SourceFile, site: ast.AST, executed: Set[ast.stmt], shortfalls: Iterable[str]) -> Reason:
-    """`shortfalls` are the notes of what ran out of budget, each of which starts with its path and line."""
+    """`shortfalls` are what ran out of budget or what Python refused, each after its path and line."""
     line = getattr(site, "lineno", 0)
     functions = [e.function for e in signs.of(file).functions.facts if e.function and _holds(e.function, line)]
     scope = functions[-1] if functions else file.tree
@@ -22,7 +22,7 @@ def reason_for(file: SourceFile, site: ast.AST, executed: Set[ast.stmt], shortfa
         return Reason(_head(file, site), "it runs, but is not seen to return a loss to a trainer")
     if chain and chain[-1] in executed:
         return Reason(file.span(site), "this call runs, but is not known to be PyTorch's backward")
-    if (reason := _out_of_budget(file, scope, line, shortfalls)) is not None:
+    if (reason := _shortfall(file, scope, line, shortfalls)) is not None:
         return reason
     if not isinstance(scope, ast.Module) and executed.isdisjoint(scope.body):
         return Reason(_head(file, scope), f"no run gets into `{scope.name}`, from a caller or by itself")
@@ -47,7 +47,7 @@ def _head(file: SourceFile, statement: ast.AST) -> Span:
     return replace(span, end_line=span.line, end_column=len(file.line(span.line).rstrip()))
 
 
-def _out_of_budget(file: SourceFile, scope: ast.AST, line: int, shortfalls: Iterable[str]) -> Reason | None:
+def _shortfall(file: SourceFile, scope: ast.AST, line: int, shortfalls: Iterable[str]) -> Reason | None:
     for note in shortfalls:
         number, _, what = note.removeprefix(f"{file.path}:").partition(": ")
         if number.isdecimal() and getattr(scope, "lineno", 0) <= int(number) <= line:

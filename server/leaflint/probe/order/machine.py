@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -41,6 +41,8 @@ class StepOrder:
         self.scaling = Scaling(self._gradients, self.slips)
         self._optimizers: defaultdict[Hashable, _Optimizer] = defaultdict(_Optimizer)
         self._has_cleared = False
+        self._clears: Counter[Hashable] = Counter()
+        """How often each place has run since the last step."""
         self._idle_clips: dict[Hashable, tuple[Act, Parts]] = {}
         self._useful_clips: set[Hashable] = set()
         self._runs: defaultdict[Hashable, list[Gradient]] = defaultdict(list)
@@ -55,6 +57,7 @@ class StepOrder:
 
     def clear(self, act: Act, parts: Parts) -> None:
         self._has_cleared = True
+        self._clears[act.place] += 1
         self._gradients.remove(parts, act)
 
     def read(self, parts: Parts) -> None:
@@ -111,6 +114,7 @@ class StepOrder:
             gradient.steps[optimizer] = act
             gradient.unapplied -= parts
             self._applied[gradient.backward.place] |= gradient.parts & parts
+        self._clears.clear()
         state.was_served |= bool(present or lost) or not is_sure
         state.last_step, state.last_backward, state.waiting_schedules = act, self._gradients.last, []
         state.unclipped = parts if new and not any(each.is_clipped(parts) for each in new) else frozenset()
@@ -150,7 +154,8 @@ class StepOrder:
             # One stale batch, where a loop that clears last follows one that clears first, is not worth a word.
             if first.place == step.place or step.place in state.piled or not self._has_cleared:
                 story = [(first, "applies the gradients")]
-                self.slips.append(Slip(mistakes.PILED, new[0].backward, step, story, optimizer))
+                blamed = next((each for each in new if not each.is_foreign), own)
+                self.slips.append(Slip(mistakes.PILED, blamed.backward, step, story, optimizer))
             state.piled.add(step.place)
             return
         state.piled.discard(step.place)
@@ -167,7 +172,9 @@ class StepOrder:
             gradient = loss.gradient
             story = [(gradient.backward, "computes gradients")]
             if gradient.backward.place in places_of(new):
-                holds = partial(_is_lost_from_every_window, gradient, self._optimizers[optimizer])
+                # A loop that does add up its windows may drop what is left at the end of an epoch.
+                summed = self._optimizers[optimizer].summed if self._clears[loss.clear.place] < 2 else set()
+                holds = partial(_is_lost_from_its_window, gradient, summed)
                 self.slips.append(Slip(mistakes.WINDOW_WIPED, loss.clear, step, story, optimizer, holds))
             elif self._optimizers[optimizer].last_step is not None:  # Before the first, it may warm the kernels up.
                 holds = partial(_is_of_no_use, gradient)
@@ -211,9 +218,8 @@ class StepOrder:
             self.slips.append(Slip(mistakes.EARLY_SCHEDULE, act, act, story, optimizer))
 
 
-def _is_lost_from_every_window(gradient: Gradient, optimizer: _Optimizer) -> bool:
-    """A loop that does add up its windows may drop what is left at the end of an epoch."""
-    return not (gradient.is_foreign or gradient.is_read or gradient.backward.place in optimizer.summed)
+def _is_lost_from_its_window(gradient: Gradient, summed: set[Hashable]) -> bool:
+    return not (gradient.is_foreign or gradient.is_read or gradient.backward.place in summed)
 
 
 def _is_of_no_use(gradient: Gradient) -> bool:

@@ -34,6 +34,11 @@ class _Player:
         self._steps = set(real_steps(trace))
         calls = trace.of(ScalerCall)
         self._scalers = {each.scaler for each in calls} - {each.scaler for each in calls if each.enabled is False}
+        self._optimizers_steps = {
+            step.site.node
+            for step in trace.of(Step)
+            if step.optimizer.proved or step.optimizer.cleared or not isinstance(step.optimizer.value, Symbol)
+        }
         self._scalings: list[ScalerCall] = []
         self._last_calls: dict[Scaler | Optimizer, int] = {}
 
@@ -96,10 +101,7 @@ class _Player:
 
     def _may_be_a_scheduler(self, step: Step) -> bool:
         """All that the program does with it, and with whatever else this call steps, is to step it."""
-        stepped = (each.optimizer for each in self._trace.of(Step) if each.site.node is step.site.node)
-        return step.site.is_whole_statement and all(
-            isinstance(each.value, Symbol) and not (each.proved or each.cleared) for each in stepped
-        )
+        return step.site.is_whole_statement and step.site.node not in self._optimizers_steps
 
     def _schedule(self, event: Event, optimizer: Optimizer | None) -> None:
         if optimizer is not None:

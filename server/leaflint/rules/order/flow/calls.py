@@ -12,6 +12,7 @@ from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.probe.order.scaling import FIRST_SCALE
 from leaflint.rules.order.flow.names import Key, Scope, is_path
+from leaflint.source.file import SourceFile
 
 CLIPS: Final = frozenset({"clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_gradients"})
 _IDLE_PACKAGES: Final = frozenset(
@@ -99,19 +100,22 @@ def _handed(argument: ast.expr) -> list[ast.expr]:
     return [argument] if is_path(argument) else []
 
 
+@syntax.per_node
+def receivers_of(file: SourceFile) -> dict[str, set[str]]:
+    """For some methods, the last names of what they are called on anywhere in the file. `step` has its argument too."""
+    found: dict[str, set[str]] = {name: set() for name in ("step", "zero_grad", "scale", "unscale_", "update")}
+    for facts in (facts_of(file.tree), *signs.of(file).functions.facts.values()):
+        for name, names in found.items():
+            for call in facts.calls.get(name, ()):
+                if isinstance(call.func, ast.Attribute) and not (name == "update" and call.args):
+                    names.update(map(syntax.last_name, [call.func.value, *(call.args if name == "step" else ())]))
+    return found
+
+
 def _is_a_scaler(receiver: ast.expr | None, scope: Scope) -> bool:
     """It gets more of a scaler's calls than `step`, which an environment or a scheduler gets too."""
-    name = syntax.last_name(receiver)
-    if receiver is None or not name:
-        return False
-    scopes = (facts_of(scope.file.tree), *signs.of(scope.file).functions.facts.values())
-    calls = (call for facts in scopes for each in ("scale", "unscale_", "update") for call in facts.calls.get(each, ()))
-    return any(
-        isinstance(call.func, ast.Attribute)
-        and syntax.last_name(call.func.value) == name
-        and (call.func.attr != "update" or not call.args)
-        for call in calls
-    )
+    name, receivers = syntax.last_name(receiver), receivers_of(scope.file)
+    return bool(name) and any(name in receivers[each] for each in ("scale", "unscale_", "update"))
 
 
 def _scaling(loss: ast.expr, scope: Scope) -> tuple[Key, float | None]:

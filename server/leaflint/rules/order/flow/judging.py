@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Final
 
 from leaflint.index import signs
-from leaflint.index.facts import facts_of
 from leaflint.index.functions import TOP_LEVEL, Entry
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.probe.order import mistakes
@@ -16,7 +15,7 @@ from leaflint.probe.order.mistakes import Slip
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.order import telling
 from leaflint.rules.order.flow import idle
-from leaflint.rules.order.flow.calls import Call, Kind
+from leaflint.rules.order.flow.calls import Call, Kind, receivers_of
 from leaflint.rules.order.flow.outline import Outliner, TooLong, calls_in
 from leaflint.rules.order.flow.paths import Path, paths_through, pruned
 from leaflint.rules.order.flow.playing import slips_on
@@ -75,10 +74,8 @@ def _calls_on(path: Path) -> set[Call]:
 
 def _unscales_elsewhere(file: SourceFile, calls: list[Call]) -> bool:
     """A function that only clips and steps may be called after another has unscaled."""
-    own = signs.of(file)
-    everywhere = (facts_of(file.tree), *own.functions.facts.values())
-    unscalings = {call for facts in everywhere for call in facts.calls.get("unscale_", ())}
-    return all(call.kind is not Kind.BACKWARD for call in calls) and bool(unscalings - {call.node for call in calls})
+    is_a_tail = all(call.kind not in (Kind.BACKWARD, Kind.UNSCALE) for call in calls)
+    return is_a_tail and bool(receivers_of(file)["unscale_"])
 
 
 def _counts(slip: Slip, roles: Roles) -> bool:

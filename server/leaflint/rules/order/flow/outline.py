@@ -103,7 +103,8 @@ class Outliner:
     def scope_of(self, entry: Entry) -> Scope:
         if entry.function is None:
             return self._top
-        around = [each for each in self._functions.facts if each.function in entry.enclosing]
+        outers = (each for each in entry.enclosing if isinstance(each, syntax.FUNCTIONS))
+        around = [each for outer in outers for each in self._by_name[outer.name] if each.function is outer]
         outer = self.scope_of(around[-1]) if around else self._top
         return Scope(self._file, entry, Frame(self._top.frame.namespace, {}), outer=outer)
 

@@ -8,6 +8,7 @@ from itertools import dropwhile, takewhile
 
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
+from leaflint.model.ops.opdata import optimizer_names
 from leaflint.rules.order.flow.calls import Call, Kind
 from leaflint.rules.order.flow.names import SELF, Key, holds
 from leaflint.source.file import SourceFile
@@ -33,7 +34,7 @@ class Roles:
         steps = {key: call for key, call in steps.items() if key not in self.engines}
         self.scalers = {call.scaler for call in calls if call.scaler}
         self.cleared = {call.subject for call in self._of(Kind.CLEAR)}
-        self.built = {key for key, call in steps.items() if _is_torchs_optimizer(call)}
+        self.built = {key for key, call in steps.items() if _is_a_known_optimizer(call)}
         self.optimizers = {key for key, call in steps.items() if call.scaler or key in self.cleared | self.built}
         self.schedulers = {
             key: optimizer
@@ -114,11 +115,12 @@ def _is_a_part(key: Key) -> bool:
     return any(mark in key.removeprefix(f"{SELF}.") for mark in ".[(")
 
 
-def _is_torchs_optimizer(step: Call) -> bool:
+def _is_a_known_optimizer(step: Call) -> bool:
     makers = step.scope.makers(step.spelt) if step.spelt else ()
     return any(makes_an_optimizer(maker, step.scope.file) for maker, _ in makers)
 
 
 def makes_an_optimizer(maker: ast.Call, file: SourceFile) -> bool:
+    """One of torch's, or another package's version of it."""
     dotted = signs.of(file).imported(maker.func)
-    return dotted.startswith("torch.optim.") and "lr_scheduler" not in dotted and "swa_utils" not in dotted
+    return f"torch.optim.{dotted.rpartition('.')[2]}" in optimizer_names()
