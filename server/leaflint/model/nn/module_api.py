@@ -258,7 +258,12 @@ def attribute(w: World, instance: Instance, state: ModuleState, name: str, node:
     if has_method(state, name) or (name.startswith("__") and name != "__name__"):
         return Method(instance, name)
     if (inner := modules.proxied(instance)) is not MISSING:
-        return attributes.get(w.m, inner, name, node)
+        is_the_wrappers = state.inner != proxies.COMPILED_PART and attributes.exists(w.m, inner, name) is False
+        return (
+            w.m.derive("attribute", name, (instance,), node)
+            if is_the_wrappers
+            else attributes.get(w.m, inner, name, node)
+        )
     if isinstance(state.items, Table) and name in state.items.entries:
         return state.items.entries[name][1]
     if state.layer is not None or name in REGISTRIES:
