@@ -212,7 +212,7 @@ def _records_nothing(w: World, model: Instance, node: Node) -> bool:
     """It is all frozen, the program has not reached into it, and it is given plain data."""
     if not is_ready_made(model) or weights_of(w, model).requires_grad is not False:
         return False
-    if any(isinstance(part, Symbol) for part in model.attributes.values()):
+    if any(isinstance(part, Symbol) and not part.inert for part in model.attributes.values()):
         return False
     has_sources = any(leaf.requires_grad is not False for leaf in w.leaves) or not w.m.is_program
     if has_sources and any(edge.tensor.likely_has_graph or edge.tensor.is_parameter for edge in node.edges):

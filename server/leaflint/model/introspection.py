@@ -61,7 +61,7 @@ def _tensor_is(tensor: Tensor, name: str) -> Maybe:
 
 
 def _module_is(state: modules.ModuleState, name: str) -> Maybe:
-    if name in ("torch.nn.Module", state.kind):
+    if name in ("torch.nn.Module", state.kind) or (state.wrapped_as and f".{state.wrapped_as}" in name):
         return True
     is_other_torch_class = bool(state.kind) and (library.exports(name) or name == "torch.Tensor")
     return False if is_other_torch_class or name.startswith("builtins.") else None

@@ -101,12 +101,14 @@ def _unload(w: World, model: Instance, call: Call) -> Value:
     """What is left is the base model, which stays frozen."""
     if not ready_made.is_ready_made(model) or not adapters_of(w, model):
         return escape.one_of(w.m, [model], call.node)
+    if (state := modules.state_of(model)) is not None:
+        state.wrapped_as = ""
     set_flags(w, [ready_made.new_body(w, model, "transformers.PreTrainedModel", call.node)], False, call.node)
     return model
 
 
 def _attribute(w: World, model: Instance, name: str, node: ast.AST) -> Value:
-    is_peft = name in ("base_model", "peft_config", "get_base_model", "active_adapter", "active_adapters")
+    is_peft = name in ("base_model", "get_base_model", "active_adapter", "active_adapters")
     return escape.one_of(w.m, [model], node) if is_peft else MISSING
 
 

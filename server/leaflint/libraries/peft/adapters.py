@@ -40,8 +40,10 @@ def adapt(w: World, base: Value, config: Value, trainable: Maybe, node: ast.AST)
     add_to(w, base, config, trainable, node)
     if ready_made.is_ready_made(base):
         training_modes.switch(w, base, None, node, implied=True)
-        return base
-    return proxies.wrap(w, WRAPPER, base, node, "model")
+    model = base if ready_made.is_ready_made(base) else proxies.wrap(w, WRAPPER, base, node, "model")
+    if model is not None and (state := modules.state_of(model)) is not None:
+        state.wrapped_as, model.attributes["peft_config"] = "PeftModel", driving.bystander(w, node)
+    return model
 
 
 def add_to(w: World, model: Instance, config: Value, trainable: Maybe, node: ast.AST) -> None:
@@ -61,6 +63,7 @@ def add_to(w: World, model: Instance, config: Value, trainable: Maybe, node: ast
     ]
     for adapter in new:
         adapter.requires_grad, adapter.flagged_at = trainable, None if trainable else site
+    model.attributes["peft_config"] = driving.bystander(w, node)
     if not new:
         escape.escape(w.m, model)  # The layers that it aims at are out of sight.
     for flagged in unfrozen[:1]:

@@ -62,6 +62,8 @@ class ModuleState:
     distributed: Distributed | None = None
     inner: str = "module"
     """The attribute in which a wrapper keeps its module."""
+    wrapped_as: str = ""
+    """The class of a library's wrapper that is taken for the module itself, such as `PeftModel`."""
     compiled_at: Site | None = None
     lowers_precision: bool = False
     """A library runs its `forward` under autocast, and gives back copies of the results in full precision."""
