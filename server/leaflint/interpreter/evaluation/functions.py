@@ -80,8 +80,8 @@ def _may_go_on_after(m: Machine, frame: Frame, raised: Raised, after_a_guess: bo
     caller = frame.caller
     if caller is None or caller.catching or raised.kind == "SystemExit":
         return False
-    is_guessed = after_a_guess or (caller.frame.is_main_line and not frame.is_main_line and not m.is_program)
-    return is_guessed and caller.file is m.file and frame.namespace.file is not m.file
+    is_set_up = caller.file is m.file and caller.frame.is_main_line and not frame.is_main_line and not m.is_program
+    return (after_a_guess or is_set_up) and frame.namespace.file not in (caller.file, m.file)
 
 
 @syntax.per_node
