@@ -60,6 +60,9 @@ def _origin(symbol: Symbol, *, is_part: bool = False) -> Reason:
         return Reason(site.span, f"{it} comes from a call of {maker}, whose code only a run can find")
     if isinstance(site.node, ast.Call | ast.Subscript):
         return Reason(site.span, f"only a run shows what {text} picks")
+    if isinstance(site.node, ast.FunctionDef):
+        message = f"`{site.node.name}` was run by itself, and other code sets {f'`{root.name}`' if root.name else 'it'}"
+        return Reason(site.span, message, awaits_caller=True)
     return Reason(site.span, "it is set by code that was not followed")
 
 
