@@ -22,7 +22,7 @@ from leaflint.libraries.registry import LIBRARIES
 from leaflint.model.descriptions import is_described
 from leaflint.model.events import Backward, Optimizer
 from leaflint.model.graph.tensors import Node, leaves_behind
-from leaflint.model.ops import traits
+from leaflint.model.ops.opdata import tensor_attributes
 from leaflint.model.optim.groups import held_by
 from leaflint.model.trace import Power, Trace
 from leaflint.rules.evidence.optimizers import real_steps
@@ -137,13 +137,17 @@ def _only_brings_data(node: Node) -> bool:
     is_plain = (
         not isinstance(node.site.node, ast.Call)
         or isinstance(callee, Library)
-        or (isinstance(callee, Symbol) and callee.how == "method" and _is_a_method_of_data(callee.name))
+        or (
+            isinstance(callee, Symbol)
+            and callee.how == "method"
+            and (callee.inert or _is_a_method_of_data(callee.name))
+        )
     )
     return is_plain and not any(leaf.requires_grad for leaf in leaves_behind(node.edges, sure_only=False))
 
 
 def _is_a_method_of_data(name: str) -> bool:
-    return name in traits.SAME_VALUES or traits.method_op(name) is not None or hasattr(dict, name)
+    return name in tensor_attributes() or hasattr(dict, name)
 
 
 def _unseen_step(trace: Trace, backward: Backward) -> Iterator[Reason]:
