@@ -110,7 +110,8 @@ def cut_behind(w: World, kind: CutKind, site: Site, sources: list[Tensor], op: s
     earlier = join(site, [source.cut for source in sources])
     edges = tuple(edges_to(w, sources))
     # Who detaches a derivative means it to have no graph, although it had none anyway.
-    if not edges and not (kind == "detach" and earlier is not None and earlier.kind == "grad"):
+    nearest = earlier.history(past_cuts=False) if kind == "detach" and earlier is not None else ()
+    if not edges and not any(cut.kind == "grad" for cut in nearest):
         return earlier
     w.has_cuts = True
     if kind == "no_grad" and (mode := mode_at(site)).checkpoint is not None and mode.checkpoint is mode.site:
