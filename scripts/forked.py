@@ -101,6 +101,7 @@ def _execute(path: Path) -> int:
     except Exception as error:
         trace: Any = error.__traceback__
         error.__traceback__ = trace.tb_next
+        sys.last_value = error  # As Python does, before it calls the hook.
         sys.excepthook(type(error), error, error.__traceback__)
         code = 1
     atexit._run_exitfuncs()

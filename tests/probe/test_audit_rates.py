@@ -1,8 +1,11 @@
 """The course of the learning rate. A faulty program gets one finding, which names each line that has a comment."""
 
+import textwrap
+
 import pytest
 
-from tests.probe.audited import assert_judged
+from scripts.forked import run_forked
+from tests.probe.audited import PRELUDE, assert_judged, codes
 
 START = """
         import functools, math
@@ -199,3 +202,11 @@ def test_three_steps_show_it(title, tmp_path):
 @pytest.mark.parametrize("title", AT_THE_END)
 def test_a_whole_run_shows_it(title, tmp_path):
     assert_judged(title, START + AT_THE_END[title], tmp_path)
+
+
+@pytest.mark.parametrize(("indent", "expected"), [("", ["scheduler-order"]), ("    ", [])])
+def test_only_a_failure_after_the_training_shows_that_a_scheduler_is_never_stepped(indent, expected, tmp_path):
+    program = tmp_path / "program.py"
+    loop = "for epoch in range(2):\n    train(3)\n" + indent + "assert False\n"
+    program.write_text(PRELUDE + textwrap.dedent(START) + "schedule = lr_scheduler.StepLR(optimizer, 1)\n" + loop)
+    assert codes(run_forked(program, LEAFLINT_PYTHON="")) == expected

@@ -56,6 +56,8 @@ class Session:
         self.steps = self.audited_steps = self.passes = 0
         self.optimizers: weakref.WeakKeyDictionary[Any, OptimizerNote] = weakref.WeakKeyDictionary()
         self.last_pass: Pass | None = None
+        self.trained_at: Site = ()
+        """The last backward that was seen."""
         self.round: list[Pass] = []
         """The latest passes of this training step."""
         self.is_whole = True
@@ -183,6 +185,7 @@ class Session:
             return
         if done.fills:
             self.last_pass, self.round = done, [*self.round[-15:], done]
+            self.trained_at = done.site
         if self.is_watching:
             if done.fills:
                 note_filling(self.roster.alive(), done)

@@ -25,6 +25,7 @@ from ..record.journal import journal
 from ..record.mode import is_compiling
 from ..record.wrapping import Call, Note, watch
 from ..sites import capture
+from . import failures
 from .checks.ranks import stalls
 from .findings import When
 from .session import Session
@@ -79,8 +80,9 @@ class Auditor:
         if self._process != os.getpid() or self._has_finished:
             return
         self._has_finished = True
-        has_failed = getattr(sys, "last_value", None) is not None
+        error = getattr(sys, "last_value", None)
         with harmless, DisableTorchFunction():
+            has_failed = error is not None and not failures.came_after(error, self.session.trained_at)
             self.session.conclude(When.STOPPED if is_stopped or has_failed else When.FINISHED)
         with harmless, DisableTorchFunction():
             watched = [*self._earlier, self.session.watched()]

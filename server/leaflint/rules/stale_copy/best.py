@@ -9,7 +9,7 @@ import ast
 from itertools import takewhile
 from typing import Final
 
-from leaflint.index.syntax import last_name, statements_in
+from leaflint.index.syntax import blocks, last_name, statements_in
 from leaflint.interpreter.state.frames import Site
 
 _ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -22,7 +22,7 @@ def use_as_the_best(taken: Site) -> ast.AST | None:
     statement, tree = taken.statement, taken.file.tree
     if not isinstance(statement, ast.Assign) or not _is_uncopied(taken.node, statement.value):
         return None
-    around = [node for node in ast.walk(tree) if isinstance(node, ast.stmt) and _holds(node, statement)][-2::-1]
+    around = _around(statement, tree.body)
     scope = next((node for node in around if isinstance(node, _FUNCTIONS)), tree)
     turn = next((node for node in around if isinstance(node, _FUNCTIONS + _LOOPS)), tree)
     branches = [node for node in takewhile(lambda node: node is not turn, around) if isinstance(node, ast.If)]
@@ -44,6 +44,18 @@ def use_as_the_best(taken: Site) -> ast.AST | None:
         if is_used and any(isinstance(each, ast.expr) and ast.unparse(each) == name for each in ast.walk(node)):
             return node
     return None
+
+
+def _around(statement: ast.stmt, body: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements that hold it, the innermost first."""
+    outer = next((each for each in body if each is not statement and _holds(each, statement)), None)
+    return [] if outer is None else [*_around(statement, _inner(outer)), outer]
+
+
+def _inner(statement: ast.stmt) -> list[ast.stmt]:
+    if isinstance(statement, (*_FUNCTIONS, ast.ClassDef)):
+        return statement.body
+    return [each for block in blocks(statement) for each in block]
 
 
 def _holds(outer: ast.AST, inner: ast.stmt | ast.expr) -> bool:
