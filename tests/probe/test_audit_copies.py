@@ -126,7 +126,7 @@ PROGRAMS = {
         for _ in range(4):
             train(1)
             for own, theirs in zip(average.parameters(), model.parameters()):
-                own = 0.9 * own.data + (1 - 0.9) * theirs.data  # blamed
+                own = 0.9 * own + 0.1 * theirs  # blamed
     """,
     "stale-copy: names begin with `module.`": """
         average = {name: one.detach().clone() for name, one in model.named_parameters()}
@@ -189,9 +189,9 @@ PROGRAMS = {
             schedule.step()
     """,
     "lost-state: with a fresh optimizer": CHECKPOINT + """
+        first = saved["epoch"]  # blamed
         model.load_state_dict(saved["model"])  # blamed
         schedule.load_state_dict(saved["schedule"])
-        first = saved["epoch"]  # blamed
         epochs(first)
     """,
     "hint lost-state: with a fresh optimizer, perhaps for a new training": CHECKPOINT + """

@@ -168,6 +168,17 @@ AT_THE_END = {
     "scheduler-order: a warm-up of 20 steps": """
         schedule = lr_scheduler.LambdaLR(optimizer, lambda step: min(1, (step + 1) / 21))  # blamed
     """ + EACH_EPOCH,
+    "scheduler-order: never stepped, though it has scores": """
+        schedule = lr_scheduler.ReduceLROnPlateau(optimizer)  # blamed
+        for epoch in range(2):
+            train(2)
+            with torch.no_grad():
+                error()
+    """,
+    "a run that comes to no evaluation": """
+        schedule = lr_scheduler.ReduceLROnPlateau(optimizer)
+        train(4)
+    """,
     "a trial run of a long schedule": """
         schedule = lr_scheduler.CosineAnnealingLR(optimizer, 200)
     """ + EACH_EPOCH,

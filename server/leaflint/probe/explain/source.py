@@ -260,9 +260,13 @@ def tests_around(place: Place) -> list[ast.expr]:
     return [node.test for node in around if isinstance(node, ast.If)]
 
 
+def last_name(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
 def called(node: ast.AST) -> str:
     """The last name of what a call calls."""
-    return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
 def calls_of(names: set[str], within: ast.AST, path: str) -> list[Place]:

@@ -9,6 +9,8 @@ from torch.optim import lr_scheduler
 
 from ...explain.story import Story, Weight
 from ...order.mistakes import Act
+from ...record.journal import Operation
+from ...record.recorder import LOSSES
 from ...record.wrapping import Call
 from ...sites import Site, capture
 from ..findings import When, story
@@ -26,6 +28,7 @@ class Schedule:
         self.site = site
         self.stepped_at: Site = ()
         self.steps = 0
+        self.has_evaluated = False
         self.never: Story | None = None
         """What is told if it is never stepped."""
         self.last = (-1, -1)
@@ -42,14 +45,22 @@ class Schedulers(Check):
         schedule = self._schedules.setdefault(optimizer, Schedule(site))
         if type(scheduler).step.__module__ != lr_scheduler.__name__:
             return  # Its steps cannot be seen.
-        if isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
-            return  # It waits for an evaluation, to which a short run may not come.
         never = story("scheduler-order", "the scheduler is never stepped, so the learning rate stays as it began", site)
         never.add_site(site, f"it is made here, and sets the learning rate to {_rate(scheduler.optimizer):g}")
         never.advice = "Call `scheduler.step()` after `optimizer.step()`, once for each step or epoch of its schedule."
         start, schedule.never = optimizer.steps, never
         suspicion = self.findings.suspect(("never", site), never, When.FINISHED)
-        suspicion.holds = lambda: not schedule.steps and optimizer.steps > start + 1
+        # One that goes by a score waits for an evaluation, to which a short run may not come.
+        waits = isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
+        suspicion.holds = lambda: (
+            not schedule.steps and optimizer.steps > start + 1 and (schedule.has_evaluated or not waits)
+        )
+
+    def operations(self, recent: list[Operation]) -> None:
+        waiting = [one for optimizer, one in self._schedules.items() if optimizer.steps and not one.steps]
+        if waiting and any(one.name in LOSSES and one.grad_off is not None for one in recent):
+            for schedule in waiting:
+                schedule.has_evaluated = True
 
     def after_step(self, step: Step) -> None:
         schedule = self._schedules.get(step.optimizer)

@@ -142,7 +142,8 @@ class Averages(Check):
     def _note_uses(self, followed: Followed, recent: list[Operation]) -> None:
         own = followed.copy.trace
         for operation in recent:
-            if operation.name in _BLENDING and not operation.tracked:
+            # A difference with a graph is a penalty for moving away from the copy.
+            if operation.name in _BLENDING and not (operation.tracked and "sub" in operation.name):
                 if any(origin(use, SCALED).trace is own for use in operation.inputs):
                     followed.blends, followed.blended_at = followed.blends + 1, operation.site
             elif operation.name not in _MOVING and any(use.trace is own for use in operation.inputs[1:]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from typing import NamedTuple
 
 from ....explain import source
@@ -19,15 +20,16 @@ class Blend(NamedTuple):
 
 
 def is_blend(place: Place) -> bool:
-    """Whether a statement has `1 - decay` or a `lerp`, and works on a model's weights."""
+    """Whether a statement mixes two values, and works on a model's weights."""
     nodes, loops = source.nodes_at(place), source.loops_around(place)
-    names = set(map(_name, nodes))
-    if names.isdisjoint(_LERPS) and not any(map(_is_complement, nodes)):
+    if not _mixes(nodes):
         return False
-    if any(name.startswith("_foreach_") for name in names):
+    if any(source.last_name(node).startswith("_foreach_") for node in nodes):
         return True
     ranges = [node.iter for node in (*nodes, *loops[:1]) if isinstance(node, (ast.For, ast.comprehension))]
-    return not _names_of_weights(place.path).isdisjoint(_name(node) for one in ranges for node in ast.walk(one))
+    return not _names_of_weights(place.path).isdisjoint(
+        source.last_name(node) for one in ranges for node in ast.walk(one)
+    )
 
 
 def blends_for(made_at: Site) -> list[Blend]:
@@ -48,12 +50,14 @@ def blends_for(made_at: Site) -> list[Blend]:
 def is_mentioned(function: str, site: Site) -> bool:
     """Whether the program names a function anywhere. A library calls those that override its own hooks."""
     nodes = (node for path in source.program_files(site) for node in ast.walk(source.module_of(path)))
-    return not function or function.startswith(("__", "on_")) or any(_name(node) == function for node in nodes)
+    return (
+        not function or function.startswith(("__", "on_")) or any(source.last_name(node) == function for node in nodes)
+    )
 
 
 def _blends_in(scope: ast.AST, path: str) -> list[Blend]:
     simple = (one for one in ast.walk(scope) if isinstance(one, (ast.Assign, ast.AugAssign, ast.Expr)))
-    likely = (one for one in simple if any(_is_complement(node) or _name(node) in _LERPS for node in ast.walk(one)))
+    likely = (one for one in simple if _mixes(list(ast.walk(one))))
     places = filter(is_blend, (Place(path, one.lineno) for one in likely))
     return [Blend(place, getattr(source.scope_at(place), "name", "")) for place in places]
 
@@ -62,8 +66,11 @@ def _holds(node: ast.stmt, line: int) -> bool:
     return node.lineno <= line <= (node.end_lineno or 0)
 
 
-def _name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+def _mixes(nodes: list[ast.AST]) -> bool:
+    """By a `lerp`, by `1 - decay`, or by two numbers that add up to 1."""
+    shares = [node.value for node in nodes if isinstance(node, ast.Constant) and type(node.value) is float]
+    is_spelled_out = len(shares) == 2 and all(shares) and math.isclose(sum(shares), 1)
+    return is_spelled_out or any(_is_complement(node) or source.last_name(node) in _LERPS for node in nodes)
 
 
 def _is_complement(node: ast.AST) -> bool:
@@ -74,6 +81,8 @@ def _names_of_weights(path: str) -> set[str]:
     """The methods that give a model's weights, and what the file assigns their results to."""
     names = set(_WEIGHTS)
     for statement in ast.walk(source.module_of(path)):
-        if isinstance(statement, ast.Assign) and not _WEIGHTS.isdisjoint(map(_name, ast.walk(statement.value))):
-            names.update(map(_name, source.targets(statement)))
+        if isinstance(statement, ast.Assign) and not _WEIGHTS.isdisjoint(
+            map(source.last_name, ast.walk(statement.value))
+        ):
+            names.update(map(source.last_name, source.targets(statement)))
     return names - {""}

@@ -54,6 +54,7 @@ class Resuming(Check):
         self._loads: weakref.WeakKeyDictionary[ParameterNote, Load] = weakref.WeakKeyDictionary()
         self._restores: dict[OptimizerNote, Restore] = {}
         self._looked_into = 0
+        self._saved_at: Site = ()
         self._saved_from: set[Site] = set()
         self._saves: list[list[int | None]] = []
         """The checksums of an optimizer's parameters, whenever its state was taken."""
@@ -69,6 +70,14 @@ class Resuming(Check):
         if not any(parameter.updates for parameter in parameters):
             self._looked_into += 1
             self._loads.update(dict.fromkeys(parameters, _read_checkpoint(call, self.session.steps)))
+
+    def before_save(self, call: Call) -> None:
+        self._saved_at = capture(call.caller)
+
+    def _story(self, headline: str, load: Site) -> Story:
+        made = story("lost-state", headline, load)
+        made.add_site(self._saved_at[:1], "a checkpoint is saved here", Weight.DETAIL)
+        return made
 
     def optimizer_saved(self, call: Call, optimizer: OptimizerNote) -> None:
         if optimizer.steps and self.session.is_watching:
@@ -106,7 +115,7 @@ class Resuming(Check):
 
     def _judge_optimizer(self, step: Step, load: Load) -> None:
         """A training that starts from a checkpoint's weights takes nothing else from it."""
-        made = story("lost-state", "training is resumed with a fresh optimizer, whose moments begin at 0", load.site)
+        made = self._story("training is resumed with a fresh optimizer, whose moments begin at 0", load.site)
         made.add_site(load.site, "the weights are loaded here")
         others = [one for one in self._restores.values() if one.site and one.steps == load.steps]
         scheduler = self._schedulers[step.optimizer][0]() if step.optimizer in self._schedulers else None
@@ -131,7 +140,7 @@ class Resuming(Check):
         differences = ([index for index, one in enumerate(save) if one != now[index]] for save in saves)
         lost = min(differences, key=len, default=[])
         if lost and len(lost) < len(now) - now.count(None):
-            made = story("lost-state", "training is resumed, but {} is not brought back", restore.site)
+            made = self._story("training is resumed, but {} is not brought back", restore.site)
             made.add_site(step.models.made_at(tensors[lost[0]])[:1], "it is made here")
             made.add_site(restore.site, "its optimizer gets its state back here")
             made.advice = "Save and load every parameter that the optimizer trains."
@@ -146,7 +155,7 @@ class Resuming(Check):
         is_told_the_epoch = len(call.args) + len(call.kwargs) > 1
         if vars(scheduler).get("last_epoch") != 1 or is_told_the_epoch or _needs_no_state(scheduler, load, restore):
             return
-        made = story("lost-state", "training is resumed, but the schedule starts from its beginning", site)
+        made = self._story("training is resumed, but the schedule starts from its beginning", site)
         made.add_site(self._schedulers[optimizer][1], "the scheduler is made here, and is never given a state")
         made.add_site(site, "the run is resumed here")
         made.add_site(capture(call.caller), "the scheduler takes its first step here", Weight.DETAIL)
@@ -191,12 +200,24 @@ def _read_checkpoint(call: Call, steps: int) -> Load:
 
 
 def _counter_taken(checkpoint: dict[Any, Any], place: Place) -> tuple[Place, int] | None:
-    """A whole number that the function keeps or counts from. A size for the model would be read before the load."""
+    """A whole number that the function keeps after the load, or that it counts on from. The rest size the model."""
     counters = {key: value for key, value in checkpoint.items() if type(value) is int and value > 0}
+    counted = _names_counted_from(place.path) if counters else set()
     for statement in source.statements_in(source.scope_at(place)):
-        if isinstance(statement, (ast.Assign, ast.Return, ast.For)) and statement.lineno >= place.line:
+        is_counted = not counted.isdisjoint(map(source.last_name, source.targets(statement)))
+        if isinstance(statement, (ast.Assign, ast.Return, ast.For)) and (is_counted or statement.lineno >= place.line):
             own = Place(place.path, statement.lineno)
             for node in source.nodes_at(own):
                 if isinstance(node, ast.Constant) and node.value in counters:
                     return own, counters[node.value]
     return None
+
+
+def _names_counted_from(path: str) -> set[str]:
+    names: set[str] = set()
+    for node in ast.walk(source.module_of(path)):
+        if isinstance(node, ast.AugAssign):
+            names.add(source.last_name(node.target))
+        elif isinstance(node, ast.Call) and source.called(node) == "range" and len(node.args) > 1:
+            names.update(map(source.last_name, ast.walk(node.args[0])))
+    return names - {""}
