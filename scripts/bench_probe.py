@@ -118,6 +118,7 @@ def measure(build: Model, rounds: int) -> dict[str, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--only", default="", metavar="WORD", help="the models with this in their name")
     parser.add_argument("--memory", action="store_true", help="follow the memory over 10,000 audited steps instead")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -126,7 +127,7 @@ def main() -> None:
         return
     torch.optim.SGD([nn.Parameter(torch.ones(1))])  # The first optimizer imports much of torch; once is enough.
     print(f"| model | plain step | {' | '.join(VARIANTS[1:])} |\n|{'---|' * (len(VARIANTS) + 1)}")
-    for build in MODELS:
+    for build in (one for one in MODELS if options.only in one.__name__):
         times = measure(build, options.rounds)
         ratios = [
             statistics.median(own / plain for own, plain in zip(times[variant], times["plain"], strict=True))

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
+from leaflint.probe import ledger
 from leaflint.probe.audit import values
 from scripts.forked import run_forked
 from tests.probe.audited import audit, codes, on_two_ranks
@@ -50,11 +51,10 @@ UNREADABLE = {
 def test_what_is_not_plain_is_left_unread_with_a_reason(kind):
     with warnings.catch_warnings(action="ignore"):
         tensor = UNREADABLE[kind]()
-    values.obstacles.clear()
     with torch._C.DisableTorchFunction():
-        is_refused = values.readable(tensor) is None
+        is_refused = values.readable(tensor) is None and bool(values.obstacle_to(tensor))
         answers = values.checksum(tensor), values.is_finite(tensor), values.norms([tensor])
-    assert is_refused and answers == (None, True, [1.0]) and len(values.obstacles) == 1
+    assert is_refused and answers == (None, True, [1.0])
 
 
 def test_what_is_plain_is_read():
@@ -68,7 +68,7 @@ def test_what_is_plain_is_read():
 def test_nothing_is_read_while_a_cuda_graph_is_captured(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
-    assert values.readable(torch.ones(3)) is None and "a CUDA graph was being captured" in values.obstacles
+    assert values.readable(torch.ones(3)) is None and "CUDA graph" in values.obstacle_to(torch.ones(3))
 
 
 def same_with_and_without(source, folder, **variables):
@@ -92,7 +92,9 @@ def test_a_dispatch_mode_sees_no_operation_of_the_probe(tmp_path):
                 clip_grad_norm_(model.parameters(), 1.0)
                 optimizer.step()
     """
-    assert not same_with_and_without(source, tmp_path).stories
+    assert not same_with_and_without(source, tmp_path, LEAFLINT_RUN=str(tmp_path / "run")).stories
+    (watched,) = ledger.close(str(tmp_path / "run")).watched
+    assert ["nan-gradient", "some gradients were not read: a dispatch mode was active"] in watched["not_checked"]
 
 
 SHARDED = """

@@ -16,13 +16,10 @@ from torch._C import _functorch
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 _EAGER_DEVICES = ("cpu", "cuda", "mps", "xpu")
-_UNREADABLE = 1.0
+UNREAD = 1.0
 """The norm that stands for one that cannot be read: neither zero nor infinite, so no finding rests on it."""
 _FEW = 1024
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-
-obstacles: dict[str, None] = {}
-"""Why values were left unread, in the order in which each reason first came up."""
 
 
 def readable(tensor: Tensor) -> Tensor | None:
@@ -30,16 +27,17 @@ def readable(tensor: Tensor) -> Tensor | None:
 
     Call it with torch functions disabled, as they are in all events of a check.
     """
-    obstacle = _moments_obstacle()
-    if obstacle is None:
-        tensor = local_part(tensor)
-        if type(tensor) in _PLAIN and tensor.layout is torch.sparse_coo:
-            tensor = tensor._values()
-        obstacle = _tensors_obstacle(tensor)
-    if obstacle is not None:
-        obstacles[obstacle] = None
-        return None
-    return tensor.detach()
+    return None if obstacle_to(tensor) else _stored_part(tensor).detach()
+
+
+def obstacle_to(tensor: Tensor) -> str | None:
+    """Why it cannot be read."""
+    return _moments_obstacle() or _tensors_obstacle(_stored_part(tensor))
+
+
+def _stored_part(tensor: Tensor) -> Tensor:
+    tensor = local_part(tensor)
+    return tensor._values() if type(tensor) in _PLAIN and tensor.layout is torch.sparse_coo else tensor
 
 
 def local_part(tensor: Tensor) -> Tensor:
@@ -89,7 +87,7 @@ def floats(tensor: Tensor) -> Tensor | None:
 
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
-    found: list[float | None] = [None if tensor is None else _UNREADABLE for tensor in tensors]
+    found: list[float | None] = [None if tensor is None else UNREAD for tensor in tensors]
     groups: dict[Any, dict[int, Tensor]] = {}
     for index, tensor in enumerate(tensors):
         values = None if tensor is None else floats(tensor)

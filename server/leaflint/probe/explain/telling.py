@@ -36,7 +36,8 @@ def finished(story: Story) -> str:
     story.code = verdict.get("code", story.code)
     if story.is_blind and "message" in verdict:
         symptom = story.headline.partition(": ")[0]
-        story.headline = verdict["message"] = f"{symptom}: {verdict['message']} (from the source)"
+        cause = verdict["message"].partition(": ")[2] or verdict["message"]
+        story.headline = verdict["message"] = f"{symptom}: {cause} (from the source)"
         story.blame, story.advice = Place(verdict["span"]["path"], verdict["span"]["line"]), ""
     for fix in verdict.get("fixes", ())[:1]:
         story.advice, story.changes = fix["title"], fix["changes"][:_MOST_CHANGES]

@@ -49,6 +49,7 @@ class Finite(Check):
         self._forward: Story | None = None
         self._story: Story | None = None
         self._is_told = False
+        self._obstacles: dict[str, None] = {}
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
         self._unhook()
@@ -69,6 +70,9 @@ class Finite(Check):
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
         self._unhook()
         sums, self._sums = self._sums, []
+        for parameter in done.filled:
+            if parameter.norm == values.UNREAD and (why := values.obstacle_to(parameter.trace.alive().grad)):
+                self._obstacles[why] = None
         if not done.fills:
             done.is_finite = all(math.isfinite(norm or 0) for norm in values.norms(gradients))
         if done.is_finite:
@@ -105,7 +109,9 @@ class Finite(Check):
             self._tell(made)
 
     def not_checked(self) -> list[NotChecked]:
-        return [NotChecked("nan-gradient", f"some values were not read: {why}") for why in values.obstacles]
+        """All these rest on the values of gradients."""
+        codes = ("nan-gradient", "silent-cut", "unoptimized-parameter")
+        return [NotChecked(code, f"some gradients were not read: {why}") for why in self._obstacles for code in codes]
 
     def _tell(self, made: Story) -> None:
         self._is_told = True
