@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
+from itertools import islice
 from typing import Final
 
 from leaflint.explore.entry_points import purposes
@@ -21,12 +22,13 @@ from leaflint.source.errors import SourceError
 from leaflint.source.file import SourceFile
 
 _MOST_CALLERS_UP: Final = 2
+_MOST_FILES: Final = 8
 
 
 def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
     """Directly or through others, in the function's own file and in those that import it."""
     names = {entry.called_as}
-    for file in _files(explorer):
+    for file in (each for each in _files(explorer) if each.may_mention(*names)):
         functions = signs.of(file).functions
         direct = (
             each for each, facts in functions.facts.items() if each is not entry and any(map(facts.mentions, names))
@@ -44,7 +46,8 @@ def may_be_given_a_graph(explorer: Explorer, entry: Entry, below: Sequence[Set[E
     `below` holds the users that have led up to this function, level by level.
     """
     name = entry.owner.name if entry.owner and entry.called_as == "__call__" else entry.called_as
-    files = [signs.of(file) for file in _files(explorer) if file is explorer.file or not is_test_file(file.path)]
+    others = (file for file in _files(explorer) if file is explorer.file or not is_test_file(file.path))
+    files = [signs.of(file) for file in islice((each for each in others if each.may_mention(name)), _MOST_FILES)]
     users = [
         (file, other)
         for file in files
@@ -80,7 +83,13 @@ def is_given_data(explorer: Explorer, entry: Entry) -> bool:
         return False
     if all(own.imported(call.func).startswith("torch.") for call in facts_of(owner).constructions()):
         return False
-    classes = (each for file in _files(explorer) for each in file.tree.body if isinstance(each, ast.ClassDef))
+    classes = (
+        each
+        for file in _files(explorer)
+        if file.may_mention(owner.name)
+        for each in file.tree.body
+        if isinstance(each, ast.ClassDef)
+    )
     return not any(
         each is not owner and "forward" in syntax.binders(each) and owner.name in facts_of(each).calls
         for each in classes

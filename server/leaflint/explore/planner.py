@@ -1,4 +1,7 @@
-"""Picks the paths of an entry point: first to reach all that trains, then other code while that is cheap."""
+"""Picks the paths of an entry point: first to reach all that trains, then other code while that is cheap.
+
+One more path turns on the features that change how it trains, such as clipping, freezing and adapters.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,13 @@ import ast
 from collections.abc import Callable, Hashable, Set
 from typing import Final, TypeAlias
 
-from leaflint.explore.entry_points import risks
+from leaflint.explore.entry_points import calls, risks
+from leaflint.explore.entry_points.outlining import outline_of
 from leaflint.explore.run import Run
 from leaflint.index import signs, syntax
+from leaflint.index.facts import facts_of
 from leaflint.index.functions import functions_of
+from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.paths import Basis, Decision
 from leaflint.model.events import Returned, Step
 from leaflint.source.file import SourceFile
@@ -18,6 +24,7 @@ Plan: TypeAlias = dict[Hashable, bool]
 _OPEN: Final = (Basis.UNKNOWN, Basis.FINITE)
 _MOST_PATHS_TO_TRAINING: Final = 10
 _STEPS_TO_TRAINING: Final = 15_000
+_STEPS_FOR_FEATURES: Final = 6_000
 _MOST_PATHS: Final = 5
 _STEPS_FOR_OTHER_CODE: Final = 2_500
 
@@ -28,6 +35,7 @@ class Planner:
         self._file, self._executed = file, executed
         self._runs: list[Run] = []
         self._tried: set[tuple[Hashable, bool]] = set()
+        self._has_tried_features = False
 
     def after(self, run: Run) -> Plan | None:
         self._runs.append(run)
@@ -36,8 +44,11 @@ class Planner:
         plan = None
         if count < _MOST_PATHS_TO_TRAINING and steps < _STEPS_TO_TRAINING:
             plan = self._past_a_raise(run) or self._turning(self._hides_training)
-        if plan is None and count < _MOST_PATHS and steps < _STEPS_FOR_OTHER_CODE and self._has_more_to_show(run):
-            plan = self._turning(self._hides_code)
+        if plan is None and count < _MOST_PATHS and steps < _STEPS_FOR_OTHER_CODE:
+            is_finished = not self._has_more_to_show(run)
+            plan = self._past_a_safe_write(run) if is_finished else self._turning(self._hides_code)
+        if plan is None and steps < _STEPS_FOR_FEATURES and not self._has_tried_features and not run.trace.of(Returned):
+            self._has_tried_features, plan = True, self._turning(self._hides_a_feature)
         return plan
 
     def _past_a_raise(self, run: Run) -> Plan | None:
@@ -52,15 +63,25 @@ class Planner:
         return None
 
     def _has_more_to_show(self, run: Run) -> bool:
-        """A `forward` that is judged alone has, only while it has a write or a cut that has not run."""
+        """A `forward` that is judged alone is done once each of its risky statements has run."""
         if not run.trace.of(Returned) or run.entry.function is None:
             return True
         functions = (each.function for each in functions_of(self._file.tree) if each.function in run.machine.reached)
         own = signs.of(self._file)
         return any(not risks.risky_statements(own, each) <= self._executed for each in functions if each)
 
+    def _past_a_safe_write(self, run: Run) -> Plan | None:
+        """What a `forward` writes to may come from a part in another file, whose last op a switch decides."""
+        function = run.entry.function
+        if function is None or outline_of(signs.of(self._file), function).writes.isdisjoint(run.machine.executed):
+            return None
+        switches = (d for d in run.decisions.values() if d.site.file is not self._file and _tests_a_switch(d))
+        changes = {each.key: not each.taken for each in switches if (each.key, not each.taken) not in self._tried}
+        self._tried.update(changes.items())
+        return run.machine.path.choices() | changes if changes else None
+
     def _turning(self, is_wanted: Callable[[Decision, Run], bool]) -> Plan | None:
-        """An earlier path, with as many of the wanted choices turned as do not hide each other."""
+        """An earlier path, with the wanted decisions taken the other way, as many as do not hide each other."""
         for run in self._runs:
             untried = (d for key, d in run.decisions.items() if (key, not d.taken) not in self._tried)
             # Of the operands of one test, the last has decided it.
@@ -88,12 +109,22 @@ class Planner:
         unmet = (each for each in syntax.statements_in(hidden) if each not in self._executed)
         return any(not isinstance(each, syntax.DEFINITIONS) and own.may_train(each) for each in unmet)
 
+    def _hides_a_feature(self, decision: Decision, run: Run) -> bool:
+        site = decision.site
+        if site.file is not self._file and not site.frame.is_main_line:
+            return False
+        hidden = (each for each in syntax.statements_in(other_side(decision, run)) if not hasattr(each, "body"))
+        own = signs.of(site.file)
+        return any(each not in self._executed and calls.changes_training(own, facts_of(each)) for each in hidden)
+
     def _hides_code(self, decision: Decision, run: Run) -> bool:
         if decision.basis.is_presumed:
             return decision.worth_flipping
         branch = decision.site.statement
         if decision.site.file is not self._file:
-            return False
+            # A function that differentiates may give its caller something else when it returns early.
+            hidden = other_side(decision, run)
+            return decision.site.frame.is_main_line and bool(hidden) and isinstance(hidden[-1], ast.Return)
         if not isinstance(branch, ast.If):
             return True
         if not other_side(decision, run) and decision.basis in _OPEN and not syntax.leaves(branch.body):
@@ -103,6 +134,12 @@ class Planner:
             for each in syntax.statements_in([branch])
         )
         return assigns or not signs.only_reports(branch, (each.file for each in run.machine.namespaces.values()))
+
+
+def _tests_a_switch(decision: Decision) -> bool:
+    """An argument of the entry point whose default is True or False."""
+    tested = decision.tested[0] if decision.basis is Basis.DEFAULT and decision.tested else None
+    return isinstance(tested, Parameter) and isinstance(tested.likely, bool)
 
 
 def _sets_an_option(statement: ast.stmt) -> bool:

@@ -10,6 +10,7 @@ from functools import cache
 from leaflint.index import syntax
 from leaflint.index.facts import Facts, facts_of
 from leaflint.index.signs import Signs
+from leaflint.libraries.registry import LIBRARIES
 from leaflint.model import library
 from leaflint.model.nn import distributed
 from leaflint.model.ops import creation, traits
@@ -112,6 +113,16 @@ def builds_an_optimizer(file: Signs, facts: Facts) -> bool:
 def turns_grad_mode_on(file: Signs, facts: Facts) -> bool:
     """Itself, or through a solver that does so to evaluate a model."""
     return any(name == "torch.enable_grad" or name.startswith("torchdiffeq.") for name in names_called(file, facts))
+
+
+def changes_training(file: Signs, facts: Facts) -> bool:
+    """Whether it touches flags or gradients, or calls what torch or a described library has for training."""
+    if "grad" in facts.attributes or "requires_grad" in facts.assigned or "requires_grad_" in facts.calls:
+        return True
+    return any(
+        name.startswith(("torch.nn.utils.", "torch.nn.parallel.")) or LIBRARIES.model_of(name) is not None
+        for name in names_called(file, facts)
+    )
 
 
 def computes_a_loss(file: Signs, facts: Facts) -> bool:
