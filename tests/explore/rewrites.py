@@ -15,6 +15,12 @@ REMARKS = [
     "requires_grad = False; p.grad = None; model.eval()",
     "global cache_clear, create_graph=True, inplace=True",
 ]
+UNRELATED = [
+    "print(other_numpy.zeros(1).data, other_numpy.zeros(1).item())",
+    "other_torch.zeros(2, 2).fill_diagonal_(1.0)",
+    "print(other_torch.ones(2).detach().cpu().numpy().tolist())",
+    "print(other_torch.no_grad, other_torch.inference_mode, other_torch.long)",
+]
 MISLEADING = ["zero_grad", "gradient", "backward", "step", "detach", "loss", "optimizer", "no_grad", "eval", "v"]
 _OWNERS = (torch.Tensor, torch.nn.Linear(1, 1), torch.optim.Optimizer, torch.autograd.Function, dict, list)
 _TAKEN = {name for owner in (*_OWNERS, torch, torch.nn.functional) for name in dir(owner)} | {"automatic_optimization"}
@@ -75,6 +81,39 @@ def renamed(text, random):
             case ast.Global() | ast.Nonlocal():
                 node.names = [new[name] if name in variables else name for name in node.names]
     return ast.unparse(tree) + "\n"
+
+
+def with_direct_imports(text, random):
+    """Imports each function of torch under a name of its own, in place of `torch.name` and `F.name`."""
+    tree, imported = ast.parse(text), {}
+    modules = {
+        alias.asname or alias.name: alias.name
+        for node in tree.body
+        if isinstance(node, ast.Import)
+        for alias in node.names
+        if alias.name in ("torch", "torch.nn.functional")
+    }
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(module), name)) if module in modules:
+                new = imported.setdefault((modules[module], name), f"{random.choice(MISLEADING)}_{len(imported)}")
+                node.func = ast.Name(new, ast.Load())
+    return _on_the_first_line(ast.unparse(tree), [f"from {m} import {n} as {new}" for (m, n), new in imported.items()])
+
+
+def with_unrelated_statements(text, random):
+    """Puts one before a statement of each function, on the same line."""
+    edits = []
+    for function in (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)):
+        if simple := [each for each in function.body if isinstance(each, ast.Assign | ast.AugAssign | ast.Return)]:
+            statement = random.choice(simple)
+            start = statement.lineno, statement.col_offset
+            edits.append((start, start, f"{random.choice(UNRELATED)}; "))
+    return _on_the_first_line(_edited(text, edits), ["import numpy as other_numpy", "import torch as other_torch"])
+
+
+def _on_the_first_line(text, imports):
+    return "; ".join([*imports, text.rstrip("\n")]) + "\n" if text.startswith(("import ", "from ")) else text
 
 
 def _own_names(tree):

@@ -1,11 +1,17 @@
 import ast
+import warnings
+from contextlib import nullcontext
 
 import pytest
+import torch
 
-from leaflint.analysis import Analysis
+from leaflint.analysis import Analysis, check_text
+from leaflint.index import signs
 from leaflint.index.assignments import may_write_a_tensor
 from leaflint.index.facts import facts_of
 from leaflint.project.project import Project
+from leaflint.source.file import SourceFile
+from tests.explore import uncalled_programs
 
 WRITES = [
     "x[0] = 1",
@@ -39,3 +45,138 @@ class Fit:
         self.optimizer.step()
 """)
     assert [f.code for f in Analysis(Project(tmp_path, cache=False)).check(tmp_path / name).findings] == codes
+
+
+@pytest.mark.parametrize("name", uncalled_programs.ALL)
+def test_code_that_nothing_calls_gets_the_finding_that_its_use_shows_on_torch(name):
+    program = uncalled_programs.ALL[name]
+    found = [(f.span.line, f.code) for f in check_text(program.text) if f.severity != "hint"]
+    assert found == program.expected
+
+    names = {"x": torch.rand(2, 4, requires_grad=True) + 1}
+    exec(program.text, names)
+    fails = pytest.raises((RuntimeError, AssertionError, AttributeError))  # The last is of a `.grad` that is None.
+    with warnings.catch_warnings(action="ignore"), fails if program.expected else nullcontext():
+        exec(program.use, names)
+
+
+def places(findings):
+    return [(f.span.path.name, f.span.line, f.code) for f in findings]
+
+
+CATALOGUE = {
+    "catalogue/__init__.py": "from .ferries import small\n",
+    "catalogue/ferries.py": """from torch import nn
+class Delay(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.layer = nn.Linear(5, width)
+    def forward(self, weather):
+        return self.layer(weather).square()
+def small():
+    return Delay(8)
+""",
+}
+
+
+@pytest.mark.parametrize("pick", ["catalogue.__dict__[name]", "vars(catalogue)[name]", "getattr(catalogue, name)"])
+def test_a_model_that_is_picked_from_a_package_by_name_is_followed(check, pick):
+    train = f"import sys, torch, catalogue\nname = sys.argv[1]\nnet = {pick}()\nnet(torch.rand(4, 5)).backward()\n"
+    (finding,) = check(CATALOGUE | {"train.py": train})
+    assert finding.code == "nonscalar-backward"
+    assert "when the model is `small`" in finding.message
+
+
+PICKER = """import torch
+class Picker:
+    def __init__(self, floor):
+        self.floor, self.habits, self.level = floor, torch.nn.Linear(4, 3), torch.nn.Parameter(torch.zeros(()))
+        self.optimizer = torch.optim.SGD([*self.habits.parameters(), self.level], lr=0.1)
+    def practise(self, shifts):
+        for shelves in shifts:
+            chance = self.floor.log_chance(self.habits(shelves))
+            self.optimizer.zero_grad()
+            (self.level + chance).square().mean().backward()
+            self.optimizer.step()
+"""
+BOARD = "class Warehouse:\n    def log_chance(self, scores):\n        return scores.detach().log_softmax(1)\n"
+
+
+def test_an_unknown_helper_is_the_one_class_that_has_its_method(check):
+    assert places(check({"train.py": PICKER, "boards.py": BOARD})) == [("boards.py", 3, "silent-cut")]
+
+
+def test_but_not_if_two_have_it(check):
+    assert check({"train.py": PICKER, "boards.py": BOARD, "yards.py": BOARD.replace(".detach()", "")}) == []
+
+
+def test_an_early_return_of_a_function_that_differentiates_is_taken_from_another_file(check):
+    search = """def thin_once(strength, mix):
+    mix.requires_grad = True
+    load = strength(mix).sum()
+    if load.item() <= 0:
+        return mix
+    load.backward()
+    return (mix - 0.5 * mix.grad).detach()
+"""
+    train = """import torch
+from search import thin_once
+def slope(strength, recipe):
+    beyond = 1.5 * thin_once(strength, recipe.detach().clone())
+    beyond.requires_grad = True
+    return torch.autograd.grad(strength(beyond).sum(), beyond)[0]
+"""
+    assert places(check({"train.py": train, "search.py": search})) == [("train.py", 5, "flag-nonleaf")]
+
+
+def test_a_switch_of_a_part_in_another_file_decides_what_a_write_hits(check):
+    parts = """from torch import nn
+def block(preactivation):
+    if preactivation:
+        return nn.Sequential(nn.ReLU(), nn.Linear(4, 4))
+    return nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+"""
+    model = """from torch import nn
+from parts import block
+class Residual(nn.Module):
+    def __init__(self, preactivation=True):
+        super().__init__()
+        self.block = block(preactivation)
+    def forward(self, x):
+        y = self.block(x)
+        y += x
+        return y
+"""
+    (finding,) = check({"parts.py": parts, "model.py": model}, "model.py")
+    assert (finding.span.line, finding.code) == (9, "inplace-saved")
+    assert "`preactivation`" in finding.message
+
+
+def test_a_loop_is_judged_by_itself_when_its_set_up_always_raises():
+    text = """import torch
+def main(model, optimizer, batches):
+    mode = None
+    if mode is None:
+        raise ValueError("set a mode")
+    for batch in batches:
+        loss = model(batch).sum()
+        optimizer.zero_grad()
+        loss.backward()
+        loss.backward()
+        optimizer.step()
+"""
+    assert [f.code for f in check_text(text)] == ["second-backward"]
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("import torch\nengine.backward(loss)", 1),
+        ("import torch\nslope = layer.backward(delta)", 0),
+        ("import numpy\nlayer.backward(delta)", 0),
+        ("import numpy\nloss.backward()", 1),
+    ],
+)
+def test_calculus_by_hand_is_no_training_step(text, count, tmp_path):
+    file = SourceFile(tmp_path / "train.py", text)
+    assert len(signs.of(file).sites(facts_of(file.tree))) == count

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from leaflint.analysis import check_text
-from tests.explore import rewrites
+from tests.explore import rewrites, uncalled_programs
 from tests.fixtures.labels import CASES, CORRECT, PROGRAMS
 
 TEXTS = {case.name: case.faulty for case in CASES} | CORRECT | {program.name: program.text for program in PROGRAMS}
@@ -33,6 +33,25 @@ def test_a_rewrite_changes_no_finding(name):
         changed = rewrite(text, Random(name))
         assert rewrite is rewrites.renamed or ast.dump(ast.parse(changed)) == ast.dump(ast.parse(text))
         assert findings(changed) == expected, f"{rewrite.__name__}:\n{changed}"
+
+
+UNCALLED = {name: text for name, text in TEXTS.items() if name.startswith("no-caller/")}
+UNCALLED |= {name: program.text for name, program in uncalled_programs.ALL.items()}
+
+
+@pytest.mark.parametrize("name", UNCALLED)
+def test_an_alias_or_an_unrelated_statement_changes_no_finding_in_code_that_nothing_calls(name):
+    text = ast.unparse(ast.parse(UNCALLED[name])) + "\n"
+    expected = findings(text)
+    for rewrite in (rewrites.renamed, rewrites.with_direct_imports, rewrites.with_unrelated_statements):
+        changed = rewrite(text, Random(name))
+        assert findings(changed) == expected, f"{rewrite.__name__}:\n{changed}"
+
+
+@pytest.mark.parametrize("rewrite", [rewrites.with_direct_imports, rewrites.with_unrelated_statements])
+def test_a_rewrite_of_imports_or_statements_changes_a_function(rewrite):
+    text = "import torch\ndef gate(x):\n    return torch.sigmoid(x)\n"
+    assert rewrite(text, Random(0)).split("\n")[2] != text.split("\n")[2]
 
 
 @pytest.mark.parametrize("rewrite", REWRITES)

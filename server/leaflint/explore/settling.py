@@ -70,7 +70,7 @@ def _settle_library_result(project: Project, run: Run, maker: str) -> list[Presu
 
 def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
     if presumed == caches.FILLED_IN_INFERENCE:
-        return explorer.project.any_file_mentions("inference_mode")
+        return bool(explorer.project.files_mentioning("inference_mode"))
     found = list(callers.callers_of(explorer, run.entry))
     if not found and any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
         return False  # Who passes an optimizer in may well use it too, and is out of sight.

@@ -58,12 +58,12 @@ class ImportIndex:
         scripts = (file for file in reached[1:] if imports[file].has_main or file not in importers)
         return [script for script in scripts if script.name != "__init__.py"]
 
-    def mentions(self, word: str, project: Project) -> bool:
-        """Whether the text of any of the project's files has the word."""
-        if any(word in file.text for file in project.overlays.values()):
-            return True
-        saved = (path for path in self._files_of(project) if path not in project.overlays)
-        return any(self._mentions(path, word) for path in saved)
+    def mentioning(self, word: str, project: Project) -> list[Path]:
+        unsaved = project.overlays
+        files = dict.fromkeys((*self._files_of(project), *unsaved))
+        return [
+            path for path in files if (word in unsaved[path].text if path in unsaved else self._mentions(path, word))
+        ]
 
     def _mentions(self, path: Path, word: str) -> bool:
         known = self._words.setdefault(path, {})

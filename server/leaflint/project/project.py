@@ -166,8 +166,8 @@ class Project:
         found = self._importers.scripts_importing(absolute(path), self.recording_in(None), scripts_only)
         return self._noted(("importers_of", path, scripts_only), found)
 
-    def any_file_mentions(self, word: str) -> bool:
-        return self._noted(("any_file_mentions", word), self._importers.mentions(word, self.recording_in(None)))
+    def files_mentioning(self, text: str) -> list[Path]:
+        return self._noted(("files_mentioning", text), self._importers.mentioning(text, self.recording_in(None)))
 
     def configs_naming(self, name: str) -> list[tuple[str, Path]]:
         """The targets of the project's YAML files that end in a class's name, each with a file that has it."""

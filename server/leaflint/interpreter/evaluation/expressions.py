@@ -16,7 +16,7 @@ from leaflint.interpreter.evaluation import (
     operators,
     statements,
 )
-from leaflint.interpreter.objects import attributes, containers, escape, iteration, registries
+from leaflint.interpreter.objects import attributes, catalogues, containers, escape, iteration, registries
 from leaflint.interpreter.state.frames import Frame
 from leaflint.interpreter.state.machine import Machine
 from leaflint.interpreter.state.values import MISSING, Extent, Seq, Table, Value, is_constant
@@ -94,6 +94,12 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     return m.unknown(node, sort="text") if text is MISSING else text
 
 
+def _subscript(m: Machine, node: ast.Subscript) -> Value:
+    if type(node.value) is not ast.Name and (found := catalogues.look_up(m, node)) is not MISSING:
+        return found
+    return containers.item(m, evaluate(m, node.value), evaluate(m, node.slice), node)
+
+
 def _slice(m: Machine, node: ast.Slice) -> Value:
     lower, upper, step = node.lower, node.upper, node.step
     return slice(lower and evaluate(m, lower), upper and evaluate(m, upper), step and evaluate(m, step))
@@ -129,7 +135,7 @@ def _starred(m: Machine, node: ast.Starred) -> Value:
 
 
 _HANDLERS: Final[dict[type, Callable[[Machine, Any], Value]]] = {
-    ast.Subscript: lambda m, node: containers.item(m, evaluate(m, node.value), evaluate(m, node.slice), node),
+    ast.Subscript: _subscript,
     ast.BinOp: lambda m, node: operators.binary(
         m, operators.NAMES[type(node.op)], evaluate(m, node.left), evaluate(m, node.right), node
     ),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Final
 
 from leaflint.interpreter.evaluation import calls, comparisons
-from leaflint.interpreter.objects import attributes, classes, escape
+from leaflint.interpreter.objects import attributes, catalogues, classes, escape
 from leaflint.interpreter.state.errors import Raised
-from leaflint.interpreter.state.frames import Call
+from leaflint.interpreter.state.frames import Call, Namespace
 from leaflint.interpreter.state.machine import Machine
 from leaflint.interpreter.state.values import (
     MISSING,
@@ -31,7 +31,8 @@ from leaflint.interpreter.stdlib import Model
 def _getattr(m: Machine, call: Call) -> Value:
     receiver, name = call.get(0), m.likely(call.get(1))
     if not isinstance(name, str):
-        return escape.one_of(m, [receiver], call.node)
+        found = catalogues.any_model(m, receiver, call.node) if isinstance(receiver, Namespace) else MISSING
+        return escape.one_of(m, [receiver], call.node) if found is MISSING else found
     if len(call.arguments) > 2 and attributes.exists(m, receiver, name) is False:
         return call.arguments[2]
     return attributes.get(m, receiver, name, call.node)

@@ -17,7 +17,7 @@ from leaflint.model.ops import arrays, ops, tensor_api
 from leaflint.model.ops.opdata import find_op
 from leaflint.model.optim import scalers, schedulers
 from leaflint.model.trace import Power
-from leaflint.model.unknown import doubts, outputs, presumed_graphs, roles, shadows, unknown_modules
+from leaflint.model.unknown import doubts, only_owner, outputs, presumed_graphs, roles, shadows, unknown_modules
 from leaflint.model.world import World
 
 _ONLY_ON_TENSORS: Final = frozenset({"detach", "detach_", "retain_grad", "numpy", "long", "register_hook"})
@@ -134,6 +134,8 @@ def call_method(w: World, symbol: Symbol, name: str, call: Call) -> Value:
         return w.m.derive("method", name, (symbol, *call.values()), call.node)
     if name == "zero_":
         roles.doubt_hidden_gradients(w, call.node, Power.ALL)
+    if (result := only_owner.call_method(w, symbol, name, call)) is not MISSING:
+        return result
     training_modes.note_own_method(w, symbol, call)
     return _computing_method(w, symbol, name, call) if w.presumes_graphs else MISSING
 

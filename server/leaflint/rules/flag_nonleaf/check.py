@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from leaflint.model.graph.tensors import Tensor, leaves_behind
 from leaflint.model.trace import Trace
-from leaflint.rules.diagnosis import Diagnosis, made, name_of, quoted, raises, subject
+from leaflint.rules.diagnosis import Diagnosis, Note, made, name_of, quoted, raises, subject
 from leaflint.rules.policy import Cost
 
 _TEXTS = {
@@ -44,8 +45,15 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             label,
             refused,
             raises(quote),
-            [made(tensor, "computed here")],
+            [*_flags_behind(tensor), made(tensor, "computed here")],
             advice,
             variant=refused.why,
             tensor=tensor,
         )
+
+
+def _flags_behind(tensor: Tensor) -> list[Note]:
+    """Where another function made an input require grad, which the caller may not expect of its result."""
+    leaves = leaves_behind(tensor.node.edges) if tensor.node else []
+    flags = (leaf.flagged_at for leaf in leaves if leaf.flagged_at and not leaf.is_parameter)
+    return [(site, "its graph starts here") for site in flags if site.frame is not tensor.site.frame][:1]
