@@ -8,6 +8,7 @@ from pathlib import Path as FilePath
 from typing import Final, Protocol
 
 from leaflint.explore.entry_points import starting
+from leaflint.explore.entry_points.chapters import chapters_of
 from leaflint.explore.entry_points.choice import EntryPoints, top_level_may_compute
 from leaflint.explore.entry_points.constructors import may_hide_layers
 from leaflint.explore.entry_points.excerpts import around_unreached_training
@@ -79,8 +80,12 @@ class Explorer:
 
     def entries(self) -> Iterator[Entry]:
         """The top level, each function that the earlier runs have not settled, and the loops that none reached."""
-        if self.watch is not None or top_level_may_compute(self.file):
+        if self.watch is not None:
             yield TOP_LEVEL
+        elif top_level_may_compute(self.file):
+            for chapter in chapters_of(self.file, self.project):
+                self.long_steps = 0
+                yield chapter
         everything = signs.of(self.file).functions
         if self.watch is not None:
             yield from (

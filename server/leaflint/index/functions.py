@@ -21,6 +21,8 @@ class Entry:
     enclosing: tuple[Definition, ...] = ()
     is_excerpt: bool = False
     """The function is made up, to hold some statements of the scope around it."""
+    chapter: list[ast.stmt] | None = None
+    """The statements of the top level to run, if not all."""
 
     @property
     def owner(self) -> ast.ClassDef | None:

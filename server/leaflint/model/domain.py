@@ -47,7 +47,9 @@ from leaflint.model.unknown import (
 from leaflint.model.world import World
 from leaflint.source.file import SourceFile
 
-_SETS_GLOBAL_STATE: Final = ("set_grad_enabled", "set_default_dtype", "set_default_device", "set_default_tensor_type")
+SETS_GLOBAL_STATE: Final = frozenset(
+    {"set_grad_enabled", "set_default_dtype", "set_default_device", "set_default_tensor_type"}
+)
 
 
 class TorchDomain(World):
@@ -303,9 +305,9 @@ class TorchDomain(World):
         return doubts.is_lasting(value)
 
     def has_lasting_effects(self, file: SourceFile) -> bool:
-        statements = file.tree.body if file.may_mention(*_SETS_GLOBAL_STATE) else ()
+        statements = file.tree.body if file.may_mention(*SETS_GLOBAL_STATE) else ()
         return any(
-            isinstance(s, ast.Expr) and syntax.original_name(file.tree, s.value) in _SETS_GLOBAL_STATE
+            isinstance(s, ast.Expr) and syntax.original_name(file.tree, s.value) in SETS_GLOBAL_STATE
             for s in statements
         )
 

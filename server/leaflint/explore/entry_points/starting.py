@@ -29,7 +29,7 @@ def run(w: World, entry: Entry) -> None:
     m.frame = namespace.frame()
     if entry.function is None:
         m.is_program = True
-        namespaces.run_top_level(m, namespace)
+        namespaces.run_top_level(m, namespace, entry.chapter)
         return
     m.statement = entry.function
     try:

@@ -230,16 +230,16 @@ def run_for_effects(m: Machine, statement: ast.Import | ast.ImportFrom) -> None:
             run_top_level(m, module)
 
 
-def run_top_level(m: Machine, namespace: Namespace) -> None:
+def run_top_level(m: Machine, namespace: Namespace, chapter: list[ast.stmt] | None = None) -> None:
     namespace.started = True
     saved = m.frame, m.statement, m.iteration, m.shortened
     m.frame, m.iteration, m.shortened = namespace.frame(), None, None
     try:
         file = namespace.whole_file()
         if file.notebook is None:
-            statements.execute(m, file.tree.body)
+            statements.execute(m, chapter or file.tree.body)
         else:
-            _run_cells(m, file.tree.body, file.notebook)
+            _run_cells(m, chapter or file.tree.body, file.notebook)
     except Raised as raised:
         m.raised_at = raised.site  # The program ends here; what it did so far is still judged.
     finally:
