@@ -11,7 +11,7 @@ from torch.optim import lr_scheduler
 
 from ....explain import source
 from ....explain.failure import Failure
-from ....explain.story import Weight
+from ....explain.story import Story, Weight
 from ....record.wrapping import Call
 from ....sites import Place, Site, capture
 from ... import values
