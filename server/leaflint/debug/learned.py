@@ -69,7 +69,7 @@ class _File:
 
     @cached_property
     def _by_scope(self) -> dict[str, list[tuple[ast.stmt, ast.expr | ast.arg]]]:
-        found = defaultdict(list)
+        found: dict[str, list[tuple[ast.stmt, ast.expr | ast.arg]]] = defaultdict(list)
         for statement in sorted(addresses.all_statements(self.tree), key=lambda each: each.lineno):
             nodes = (node for part in addresses.own_expressions(statement) for node in ast.walk(part))
             named = [(statement, node) for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.arg)]

@@ -83,7 +83,7 @@ def quick_fixes(
             places.workspace_edit([edit]) if edit.span.path.exists() else places.new_file(edit.span.path, edit.text)
         )
         where = "the project" if everywhere else "this file" if file == path else file.name
-        return change and types.CodeAction(f"Ignore {code} in {where}", QUICK_FIX, edit=change)
+        return types.CodeAction(f"Ignore {code} in {where}", QUICK_FIX, edit=change) if change else None
 
     repairs = [
         repair(problem, fix, is_first=rank == 0)

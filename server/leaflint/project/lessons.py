@@ -68,8 +68,14 @@ class FileLessons:
     def with_later(self, later: FileLessons) -> FileLessons:
         if later.tree != self.tree:
             return later
-        tables = ("calls", "variables", "attributes", "settings", "tensors")
-        return replace(later, **{name: {**getattr(self, name), **getattr(later, name)} for name in tables})
+        return replace(
+            later,
+            calls={**self.calls, **later.calls},
+            variables={**self.variables, **later.variables},
+            attributes={**self.attributes, **later.attributes},
+            settings={**self.settings, **later.settings},
+            tensors={**self.tensors, **later.tensors},
+        )
 
 
 @dataclass(frozen=True, slots=True)

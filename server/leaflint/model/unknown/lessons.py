@@ -124,7 +124,7 @@ def _named(w: World, met: Met, node: ast.AST) -> Value:
     m = w.m
     found: Value = MISSING
     if met.path is None:
-        found = Library(met.name) if met.name.startswith("torch.") and w.exports(met.name) else MISSING
+        found = Library(met.name) if met.name.startswith("torch.") and m.domain.exports(met.name) else MISSING
     elif (namespace := namespaces.open_namespace(m, met.path)) is not None and "<" not in met.name:
         found = namespace
         for name in met.name.split("."):
@@ -156,14 +156,15 @@ def _object(w: World, met: Met, node: ast.AST, *, is_new: bool) -> Instance | No
     m = w.m
     if met.identity and not is_new and isinstance(known := m.shared.get((Met, met.identity)), Instance):
         return known
-    if (cls := _named(w, met, node)) is MISSING or m.shared.get((Met, cls)):
+    is_being_built = (Met, met.path, met.name)
+    if (cls := _named(w, met, node)) is MISSING or m.shared.get(is_being_built):
         return None
-    m.shared[Met, cls] = isinstance(cls, Class)  # A class may hold another of its kind, without end.
+    m.shared[is_being_built] = isinstance(cls, Class)  # A class may hold another of its kind, without end.
     try:
         with w.switched(Mode()):
             made = classes.construct(m, cls, node) if isinstance(cls, Class) else _torch_module(w, cls, met, node)
     finally:
-        del m.shared[Met, cls]
+        m.shared[is_being_built] = False
     if not isinstance(made, Instance):
         return None
     if modules.state_of(made):
