@@ -19,7 +19,7 @@ from pathlib import Path
 from leaflint.probe.explain.story import MOST_LINES
 from scripts.forked import Outcome, run_forked
 
-_MARKER = re.compile(r"\s*# <- (.*)$")
+_MARKER = re.compile(r"\s*# <- ([^#]*).*")
 _HEADER_LINES = 3
 
 

@@ -14,7 +14,9 @@ from leaflint.ide.collect import collect_facts
 from leaflint.project.project import Project
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
-PROGRAMS = sorted([*(FIXTURES / "cases").rglob("*.py"), *(FIXTURES / "hovers").glob("*.py")])
+PROGRAMS = sorted(
+    path for folder in ("cases", "hovers", "programs/facts") for path in (FIXTURES / folder).rglob("*.py")
+)
 
 
 class Probed(ast.NodeTransformer):
