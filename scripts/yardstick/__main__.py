@@ -4,6 +4,7 @@ parts:
   seeded    mistakes found, when put into real projects one at a time
   unseen    the same, in projects that are kept for scoring (only when asked for)
   history   bugs from public histories that are found, and gone at their fix
+  mined     the same, for a second list from other repositories
   wild, projects, scripts, packages
             the findings added (+), removed (-) and changed (~) in code as it is, and processor time;
             how many were judged real, harmless and false, by rule and ground; each real one that is lost
@@ -21,6 +22,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from scripts.yardstick.checker import Checker
+from scripts.yardstick.history import HISTORIES
 from scripts.yardstick.mistakes import GROUPS, KINDS
 from scripts.yardstick.parts import TABLES, Yardstick, name_of
 from scripts.yardstick.report import Measurement, table
@@ -53,10 +55,10 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _chosen_rows(options: argparse.Namespace, kinds: frozenset[str]) -> list[tuple[str, Row]]:
-    families = {row["family"] for row in read_table(options.tables / "history.tsv")}
+    families = {row["family"] for part in HISTORIES for row in read_table(options.tables / f"{TABLES[part]}.tsv")}
     if unknown := kinds - KINDS.keys() - families:
         raise Unmeasured(f"no kind {', '.join(sorted(unknown))}; there are {', '.join([*KINDS, *sorted(families)])}")
-    parts = options.part or (["seeded", "history"] if kinds else [part for part in TABLES if part != "unseen"])
+    parts = options.part or (["seeded", *HISTORIES] if kinds else [part for part in TABLES if part != "unseen"])
     rows = [
         (part, row)
         for part in dict.fromkeys(parts)

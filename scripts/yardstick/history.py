@@ -9,6 +9,8 @@ from scripts.yardstick.checker import Check, Checker, Finding
 from scripts.yardstick.importers import with_users
 from scripts.yardstick.store import Store, digest
 
+HISTORIES = ("history", "mined")
+"""The parts whose rows are such bugs."""
 _MOST_LINES_CHECKED_WHOLE = 25_000
 _LONGEST_SPAN = 5
 

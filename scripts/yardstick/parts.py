@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scripts.yardstick.checker import Check, Checker
-from scripts.yardstick.history import Bug, check_around
+from scripts.yardstick.history import HISTORIES, Bug, check_around
 from scripts.yardstick.judging import verdicts_in
 from scripts.yardstick.report import Comparison, Measurement, Verdict
 from scripts.yardstick.seeding import planted_in
@@ -19,6 +19,7 @@ TABLES = {
     "seeded": "projects",
     "unseen": "unseen",
     "history": "history",
+    "mined": "mined",
     "wild": "wild",
     "projects": "projects",
     "scripts": "scripts",
@@ -41,8 +42,8 @@ class Yardstick:
     def measure(self, part: str, row: Row) -> Iterator[Measurement]:
         if part in ("seeded", "unseen"):
             yield from self._seeded(part, row)
-        elif part == "history":
-            yield from self._history(row)
+        elif part in HISTORIES:
+            yield from self._history(part, row)
         else:
             check = Check(self._tree(row), fixes=True)
             verdicts = verdicts_in(name_of(row), self.judged)
@@ -57,14 +58,14 @@ class Yardstick:
                 found = seed.is_found(tree, self.old), seed.is_found(tree, self.new)
                 yield Verdict(part, seed.kind, place, *found, command)
 
-    def _history(self, row: Row) -> Iterator[Verdict]:
+    def _history(self, part: str, row: Row) -> Iterator[Verdict]:
         if not self.kinds or row["family"] in self.kinds:
             trees = [self._tree(row, column) for column in ("buggy_commit", "fix_commit")]
             buggy, fixed = (check_around(self.store, tree, row["path"]) for tree in trees)
             bug = Bug(row["path"], frozenset(map(int, row["lines"].split(","))), buggy, fixed)
             place = f"{row['repo']}@{row['buggy_commit'][:8]} {row['path']}:{row['lines']}"
             found = bug.is_found(self.old), bug.is_found(self.new)
-            yield Verdict("history", row["family"], place, *found, self._left(buggy, row["family"]))
+            yield Verdict(part, row["family"], place, *found, self._left(buggy, row["family"]))
 
     def _tree(self, row: Row, commit_column: str = "commit") -> Path:
         if "package" in row:

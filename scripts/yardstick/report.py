@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from scripts.yardstick.checker import Finding, Result
+from scripts.yardstick.history import HISTORIES
 from scripts.yardstick.judging import VERDICTS, Judged, Key, by_rule_and_ground, key_of
 from scripts.yardstick.mistakes import GROUPS
 
@@ -14,6 +15,7 @@ _TITLES = {
     "seeded": "Seeded mistakes found",
     "unseen": "Seeded mistakes found, unseen projects",
     "history": "Historical bugs found, and gone at the fix",
+    "mined": "Historical bugs found, and gone at the fix, second list",
 }
 
 
@@ -84,7 +86,7 @@ def table(measurements: Sequence[Measurement], old: str, new: str) -> Iterator[s
 
 def _scores(part: str, verdicts: list[Verdict]) -> Iterator[str]:
     families = {"bugs": sorted({verdict.kind for verdict in verdicts})}
-    for group, kinds in (families if part == "history" else GROUPS).items():
+    for group, kinds in (families if part in HISTORIES else GROUPS).items():
         for kind in kinds:
             yield from _score(f"    {kind}", [verdict for verdict in verdicts if verdict.kind == kind])
         yield from _score(f"  all {group}", [verdict for verdict in verdicts if verdict.kind in kinds])

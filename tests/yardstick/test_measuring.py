@@ -51,10 +51,11 @@ def ground(tmp_path_factory):
         "some/net\ttrain.py\t4\tstep-order\treal\n"
         "other/net\ttwice.py\t5\tsecond-backward\tfalse\n"
     )
-    (top / "history.tsv").write_text(
-        "repo\tbuggy_commit\tfix_commit\tpath\tlines\tfamily\n"
-        + "".join(f"some/net\t{buggy}\t{fix}\tplot.py\t{line}\t{family}\n" for fix, line, family in bugs)
-    )
+    for part, rows in {"history": bugs, "mined": [(fixed, 2, "mended"), (fixed, 2, "recent")]}.items():
+        (top / f"{part}.tsv").write_text(
+            "repo\tbuggy_commit\tfix_commit\tpath\tlines\tfamily\n"
+            + "".join(f"some/net\t{buggy}\t{fix}\tplot.py\t{line}\t{family}\n" for fix, line, family in rows)
+        )
     return top
 
 
@@ -83,6 +84,14 @@ def test_a_seed_counts_only_for_a_finding_that_is_new(measure, ground):
 def test_a_historical_bug_must_be_on_its_lines_and_gone_at_the_fix(measure):
     _, lines = measure("--part history")
     assert {"mended 0 of 1 1 of 1", "unmended 0 of 1 0 of 1", "elsewhere 0 of 1 0 of 1"} <= set(lines)
+
+
+def test_mined_bugs_are_scored_apart_from_the_first_list(measure):
+    _, lines = measure("--part history --part mined --kind mended --kind recent")
+    assert [line for line in lines if line.startswith("all bugs")] == [
+        "all bugs 0 of 1 1 of 1",
+        "all bugs 0 of 2 2 of 2",
+    ]
 
 
 def test_added_findings_are_listed_and_a_missing_clone_is_named(measure):
