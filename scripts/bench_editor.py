@@ -2,6 +2,7 @@
 
 Usage: python -m scripts.bench_editor [--edits 20]     keystrokes in a script of 1,000 lines, all at top level
        python -m scripts.bench_editor --clones FOLDER  new faults and comments in real scripts
+       python -m scripts.bench_editor --clones FOLDER --grad  a new `print(loss.grad)` after a real backward
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ import ast
 import asyncio
 import gc
 import random
+import re
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +27,7 @@ from pygls.lsp.client import LanguageClient
 from scripts import beside_release
 from scripts.bench_session import FAULT, HEADER
 from scripts.beside_release import RELEASE
-from scripts.yardstick.seeding import Planted, planted_in
+from scripts.yardstick.seeding import planted_in
 
 # An experiment, as in a notebook that was saved as a script.
 EXPERIMENT = """
@@ -58,6 +60,10 @@ _IDLE = 0.25
 # The release works on in the background for minutes on some scripts. Its cost is then understated.
 _PATIENCE = 10
 _FAULTS_IN_A_SCRIPT = 4
+# As in `loss.backward()`, `scaler.scale(loss).backward()` and `accelerator.backward(loss)`.
+_BACKWARD = re.compile(
+    r"^(?P<indent>[ \t]*)(?:[\w.]+\.(?:scale|backward)\()?(?P<loss>\w*loss\w*)(?:\)?\.backward\(\)|\))\n", re.MULTILINE
+)
 
 Diagnostics = Sequence[types.Diagnostic]
 
@@ -170,14 +176,19 @@ async def keystrokes(root: Path, environments: Mapping[str, Mapping[str, str]], 
         for name, editor in editors.items():
             answers[name].append(await editor.edit("\n".join(lines)))
     parse = statistics.median(parses)
-    print(f"{len(lines)} lines, ast.parse {parse * 1000:.1f} ms. The p95 from a keystroke, as a multiple of that:")
-    print("| | first diagnostics | in processor time | processor time until idle |\n|---|---|---|---|")
+    print(f"{len(lines)} lines, ast.parse {parse * 1000:.1f} ms. From a keystroke, as a multiple of that:")
+    print("| median, p95, worst | first diagnostics | in processor time | processor time until idle |")
+    print("|---|---|---|---|")
     for name, editor in editors.items():
         await editor.close()
         firsts = [answer.publications[0][0] for answer in answers[name]]
         columns = [m.wall for m in firsts], [m.processor for m in firsts], [answer.cost for answer in answers[name]]
-        p95 = (statistics.quantiles(column, n=20, method="inclusive")[-1] / parse for column in columns)
-        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in p95)} |")
+        print(f"| {name} | {' | '.join(spread([each / parse for each in column]) for column in columns)} |")
+
+
+def spread(samples: list[float]) -> str:
+    p95 = statistics.quantiles(samples, n=20, method="inclusive")[-1]
+    return f"{statistics.median(samples):.1f}, {p95:.1f}, {max(samples):.1f}"
 
 
 @dataclass
@@ -187,55 +198,82 @@ class Session:
     comment: float
     faults: list[Moment | None]
     taken_back: int
-    """Diagnostics of a first publication that the last one for the same version did not have."""
+    """Codes of a first publication that the last one for the same version did not have."""
 
 
-async def session(tree: Path, seeds: list[Planted], environment: Mapping[str, str]) -> Session:
-    path = tree / seeds[0].path
-    text, editor = path.read_text(encoding="utf-8-sig"), Editor(path)
-    usual = {found.code for found in (await editor.open(tree, text, environment)).publications[-1][1]}
+@dataclass(frozen=True)
+class Script:
+    tree: Path
+    path: str
+    faulty_texts: list[str]
+
+
+def with_planted_mistakes(options: argparse.Namespace) -> Iterator[Script]:
+    """In each project, the file that takes most of the yardstick's mistakes."""
+    for tree in beside_release.projects(options):
+        if planted := planted_in(beside_release.store_of(options), tree, 1):
+            name = statistics.mode(seed.path for seed in planted)
+            yield Script(tree, name, [seed.text for seed in planted if seed.path == name][:_FAULTS_IN_A_SCRIPT])
+
+
+def with_a_grad_read(options: argparse.Namespace) -> Iterator[Script]:
+    """In each project of the wild corpus, the longest file with a `loss.backward()`."""
+    for tree in beside_release.projects(options, "wild"):
+        texts = {path: path.read_text(encoding="utf-8-sig", errors="replace") for path in sorted(tree.rglob("*.py"))}
+        if training := [path for path, text in texts.items() if _BACKWARD.search(text)]:
+            path = max(training, key=lambda each: len(texts[each]))
+            faulty = _BACKWARD.sub(r"\g<0>\g<indent>print(\g<loss>.grad)\n", texts[path], count=1)
+            yield Script(tree, path.relative_to(tree).as_posix(), [faulty])
+
+
+async def session(script: Script, environment: Mapping[str, str]) -> Session:
+    path = script.tree / script.path
+    text, editor = path.read_text(encoding="utf-8-sig", errors="replace"), Editor(path)
+    usual = {found.code for found in (await editor.open(script.tree, text, environment)).publications[-1][1]}
 
     def has_new_fault(diagnostics: Diagnostics) -> bool:
         return any(each.code not in usual and each.severity != types.DiagnosticSeverity.Hint for each in diagnostics)
 
     result = Session((await editor.edit(f"# A comment.\n{text}")).cost, [], 0)
-    for seed in seeds:
-        for version in (text, seed.text):
+    for faulty in script.faulty_texts:
+        for version in (text, faulty):
             answer = await editor.edit(version)
-            first, last = ({(d.code, d.range.start.line) for d in answer.publications[at][1]} for at in (0, -1))
+            first, last = ({each.code for each in answer.publications[at][1]} for at in (0, -1))
             result.taken_back += len(first - last)
         result.faults.append(answer.first(has_new_fault) if has_new_fault(answer.publications[-1][1]) else None)
     await editor.close()
     return result
 
 
-async def real_scripts(options: argparse.Namespace, environments: Mapping[str, Mapping[str, str]]) -> None:
-    """In each project, the file that takes most of the yardstick's mistakes."""
-    comments, faults, taken_back, edits = [], [], 0, 0
+async def real_scripts(scripts: Iterable[Script], environments: Mapping[str, Mapping[str, str]]) -> None:
+    comments, faults, taken_back = [], [], 0
     print(f"| script | a comment, ms: {RELEASE} | now | new faults, ms: {RELEASE} | now |\n|---|---|---|---|---|")
-    for tree in beside_release.projects(options):
-        planted = planted_in(beside_release.store_of(options), tree, 1)
-        if not planted:
-            continue
-        name = statistics.mode(seed.path for seed in planted)
-        seeds = [seed for seed in planted if seed.path == name][:_FAULTS_IN_A_SCRIPT]
-        old, new = [await session(tree, seeds, environment) for environment in environments.values()]
+    for script in scripts:
+        old, new = [await session(script, environment) for environment in environments.values()]
         comments.append(new.comment / old.comment)
-        faults += [(was, now) for was, now in zip(old.faults, new.faults, strict=True) if was and now]
-        taken_back, edits = taken_back + new.taken_back, edits + 2 * len(seeds)
+        faults += zip(old.faults, new.faults, strict=True)
+        taken_back += new.taken_back
         shown = (" ".join(f"{m.processor * 1000:.0f}" if m else "-" for m in own.faults) for own in (old, new))
-        cells = [f"{tree.name.partition('@')[0]} {name}", *(f"{own.comment * 1000:.0f}" for own in (old, new)), *shown]
-        print(f"| {' | '.join(cells)} |", flush=True)
-    print(f"\nA comment costs a median of {statistics.median(comments):.3f} of the processor time of {RELEASE}.")
-    wall = statistics.median(was.wall / now.wall for was, now in faults)
-    processor = statistics.median(was.processor / now.processor for was, now in faults)
-    print(f"The {len(faults)} faults that both show come a median of {wall:.1f} times sooner", end="")
-    print(f" ({processor:.1f} in processor time). In {edits} edits, {taken_back} quick diagnostics were taken back.")
+        name = f"{script.tree.name.partition('@')[0]} {script.path}"
+        print(f"| {' | '.join([name, *(f'{own.comment * 1000:.0f}' for own in (old, new)), *shown])} |", flush=True)
+    both = [(was.processor, now.processor) for was, now in faults if was and now]
+    if not both:
+        raise SystemExit("no script has a fault that both versions show")
+    sooner = [was / now for was, now in both]
+    waits = [now.processor * 1000 for _, now in faults if now]
+    print("\n| in processor time | median | worst |\n|---|---|---|")
+    print(f"| A comment, as a share of {RELEASE}'s time | {statistics.median(comments):.3f} | {max(comments):.3f} |")
+    print(f"| A fault that both show, times sooner | {statistics.median(sooner):.1f} | {min(sooner):.1f} |")
+    print(f"| Until a fault shows now, ms | {statistics.median(waits):.0f} | {max(waits):.0f} |")
+    lost, gained = sum(bool(was and not now) for was, now in faults), len(waits) - len(both)
+    print(f"\nOf {len(faults)} faults, both show {len(both)}, only {RELEASE} {lost}, and only this tree {gained}.")
+    print(f"{taken_back} quick diagnostics were taken back.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--edits", type=int, default=20, help="keystrokes in the generated script")
+    parser.add_argument("--grad", action="store_true", help="with --clones: the fault is `print(loss.grad)`")
     beside_release.add_options(parser)
     options = parser.parse_args()
     if not 2 <= options.edits <= 200 or options.every < 1:
@@ -243,7 +281,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as root:
         environments = beside_release.environments(Path(scratch))
         if options.clones:
-            asyncio.run(real_scripts(options, environments))
+            scripts = with_a_grad_read(options) if options.grad else with_planted_mistakes(options)
+            asyncio.run(real_scripts(scripts, environments))
         else:
             asyncio.run(keystrokes(Path(root), environments, options.edits))
 

@@ -22,8 +22,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--every", type=int, default=3, metavar="N", help="measure every Nth project of the corpus (default: 3)")
 
 
-def projects(options: argparse.Namespace) -> list[Path]:
-    rows = read_table(REPOSITORY / "scripts/yardstick/tables/projects.tsv")[options.every - 1 :: options.every]
+def projects(options: argparse.Namespace, table: str = "projects") -> list[Path]:
+    rows = read_table(REPOSITORY / f"scripts/yardstick/tables/{table}.tsv")[options.every - 1 :: options.every]
     try:
         return [repository_tree(store_of(options), options.clones, row["repo"], row["commit"]) for row in rows]
     except Unmeasured as error:

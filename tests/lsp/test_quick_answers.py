@@ -6,7 +6,7 @@ import pytest
 from lsprotocol import types
 
 ERROR, WARNING = types.DiagnosticSeverity.Error, types.DiagnosticSeverity.Warning
-SLOW_START = "import torch\n" + "count = 0\n" * 600
+SLOW_START = "import torch\nbatches, scale, flags = torch.load('saved.pt')\n" + "count = 0\n" * 600
 LOOP = """\
 model = torch.nn.Linear(4, 1)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
@@ -61,7 +61,7 @@ async def test_an_error_that_needs_the_whole_story_neither_blinks_nor_lingers(ed
 
 
 async def test_a_guess_that_was_taken_back_is_not_made_again(editor, tmp_path):
-    uri = await opened(editor, tmp_path, "batches = [torch.ones(4)]\n" + LOOP)
+    uri = await opened(editor, tmp_path, "few_batches = [torch.ones(4)]\n" + LOOP.replace("batches", "few_batches"))
     assert await answers(editor, uri, "batches:\n    optimizer.zero_grad()", "batches:\n    pass") == [
         [("missing-zero-grad", WARNING)],
         [],
@@ -81,3 +81,20 @@ async def test_no_answer_carries_a_finding_that_its_version_has_mended(editor, t
 async def test_nor_one_that_was_mended_from_afar(editor, tmp_path):
     uri = await opened(editor, tmp_path, "w = torch.ones(3, requires_grad=True)\nv = w * 2\npass\nv.numpy()\n")
     assert await answers(editor, uri, "pass", "v = v.detach()") == [[]]
+
+
+async def test_a_loss_whose_code_lies_outside_the_loop_is_known_by_its_use(editor, tmp_path):
+    loop = LOOP.replace("model(batch).sum()", "criterion(model(batch), batch)")
+    uri = await opened(editor, tmp_path, "criterion = torch.nn.MSELoss()\nbatches = torch.ones(9, 4)\n" + loop)
+    assert await answers(editor, uri, "backward()\n", "backward()\n    print(loss.grad)\n") == [
+        [("nonleaf-grad", WARNING)],
+        [("nonleaf-grad", ERROR)],
+    ]
+
+
+async def test_a_fault_on_the_edited_line_shows_though_the_loop_has_too_many_tests_to_try(editor, tmp_path):
+    tests = "".join(f"    if flags[{number}]:\n" + "        count += 1\n" * 5 for number in range(40))
+    loop = LOOP.replace("    loss =", f"{tests}    loss =").replace("model(batch)", "batch.exp()")
+    uri = await opened(editor, tmp_path, loop)
+    quick, *_ = await answers(editor, uri, "backward()\n", "backward()\n    print(loss.grad)\n")
+    assert quick == [("nonleaf-grad", WARNING)]

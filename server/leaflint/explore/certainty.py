@@ -30,6 +30,7 @@ from leaflint.rules.consequences import without_consequences
 from leaflint.rules.diagnosis import Diagnosis, quoted
 from leaflint.rules.policy import Cost
 
+ON_THIS_PATH: Final = Presumption(Ground.USUAL, "on the path that was followed")
 _SETTINGS: Final = (Basis.FLAG, Basis.DEFAULT)
 _LONG_RUN: Final = 6_000
 """In statements. Once a file has used up its budget, the faults of such a run are not examined."""
@@ -139,7 +140,7 @@ def _weigh_untried(run: Run, need: Need, diagnosis: Diagnosis) -> list[Presumpti
     is_idle = not raises and (not isinstance(statement, ast.If) or signs.only_reports(statement, files))
     if is_in_the_story(need.decision, diagnosis) and not is_idle:
         return None
-    return [Presumption(Ground.USUAL, "on the path that was followed" if raises else "")]
+    return [ON_THIS_PATH if raises else Presumption(Ground.USUAL, "")]
 
 
 def _is_guard(need: Need, diagnosis: Diagnosis) -> bool:

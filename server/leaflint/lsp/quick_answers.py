@@ -60,7 +60,7 @@ def quick_answer(
     excerpt = analysis.check_excerpt(path, touched[0], cancelled) if touched else Excerpt([], range(0))
     if any(line not in excerpt.lines for line in touched):
         return None
-    seen = {_fault(finding, new): finding for finding in excerpt.findings if finding.span.path == path}
+    seen = {_fault(finding, new): finding for finding in excerpt.findings if _shows_in(finding, path)}
     variables = _variables_in(change.texts())
     problems = []
     for problem in last.problems:
@@ -86,6 +86,10 @@ def quick_answer(
 def _file_of(document: Document) -> SourceFile:
     contents = tuple(text.content for text in document.texts)
     return file_of(document.path, contents[0] if document.cell_numbers is None else contents)
+
+
+def _shows_in(finding: Finding, path: Path) -> bool:
+    return finding.span.path == path or (finding.failure is not None and finding.failure.path == path)
 
 
 def _fault(finding: Finding, file: SourceFile) -> Hashable:

@@ -216,6 +216,13 @@ class GradRead(Event):
 
 
 @dataclass(eq=False, slots=True)
+class UnknownGradRead(Event):
+    """`.grad` is read, and what it holds is not known. The rest of the run may still show what it was read on."""
+
+    owner: Value
+
+
+@dataclass(eq=False, slots=True)
 class FlagSet(Event):
     """`requires_grad` is turned on."""
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from leaflint.interpreter.state.frames import Site
-from leaflint.interpreter.state.values import Value
-from leaflint.model.events import Backward, Clear, GradRead, LateRetain, Optimizer, Refused
+from leaflint.interpreter.state.values import Symbol, Value
+from leaflint.model.events import Backward, Clear, GradRead, LateRetain, Optimizer, Refused, UnknownGradRead
 from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Contribution, Maybe, Node, Tensor
 from leaflint.model.optim import groups
@@ -88,6 +88,20 @@ def read(w: World, tensor: Tensor, node: ast.AST) -> Value:
             contribution.surely_read = True
     if tensor.grad is not None:
         return tensor.grad
+    value = _missing_or_unknown(w, tensor, site)
+    if not tensor.is_leaf and isinstance(value, Symbol) and not isinstance(value.meaning, shadows.AbsentGrad):
+        note_unknown_read(w, tensor, node)
+    return value
+
+
+def note_unknown_read(w: World, owner: Value, node: ast.AST) -> None:
+    if w.m.assume("unless code that is not followed calls `retain_grad()` on it", node):
+        w.trace.add(UnknownGradRead(w.m.site(node), owner))
+
+
+def _missing_or_unknown(w: World, tensor: Tensor, site: Site) -> Value:
+    """What a read gives if no gradient is known to be there."""
+    node = site.node
     if not tensor.grad_known or tensor.stands_for is not None:
         if tensor.extras is None:
             tensor.extras = {}

@@ -55,6 +55,8 @@ def attribute(w: World, symbol: Symbol, name: str, node: ast.AST) -> Value:
         grads.doubt(tensor, Power.ALL)
     if name == "grad":
         roles.doubt_hidden_gradients(w, node, Power.USE)
+        if symbol.sources and symbol.how != "element":
+            grads.note_unknown_read(w, symbol, node)
     if name == "param_groups":
         roles.optimizer_for(w, symbol).proved = True
     if name in _LAYER_TENSORS and w.mode.enabled and not symbol.inert and name not in symbol.memo():

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from leaflint.interpreter.state.frames import Site
-from leaflint.model.events import GradRead, LateRetain, Refused
+from leaflint.model.events import GradRead, LateRetain, Refused, UnknownGradRead
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.trace import Power, Trace
+from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis, callers, name_of, raises, subject
 from leaflint.rules.policy import Cost
 
@@ -18,7 +19,10 @@ _WARNS = 'warns "The .grad attribute of a Tensor that is not a leaf Tensor is be
 def check(trace: Trace) -> Iterator[Diagnosis]:
     for read in trace.of(GradRead):
         if read.absent == "non-leaf":
-            yield _read(read)
+            yield _read(read, read.tensor)
+    for unknown in trace.of(UnknownGradRead):
+        if (tensor := known_tensor(unknown.owner)) is not None and _is_a_computed_loss(tensor):
+            yield _read(unknown, tensor)
     for late in trace.of(LateRetain):
         if late.node.walked_by is late.backward and late.tensor not in trace.doubted(Power.FILL, late.site.time):
             yield _late(trace, late)
@@ -30,9 +34,16 @@ def _origin(tensor: Tensor) -> Site:
     return tensor.site if tensor.node is None or tensor.base is not None else tensor.node.site
 
 
-def _read(read: GradRead) -> Diagnosis:
-    tensor, name = read.tensor, subject(read.site)
-    origin = _origin(tensor)
+def _is_a_computed_loss(tensor: Tensor) -> bool:
+    """A backward from a leaf would fill only that leaf, so one that trains parameters starts at a non-leaf."""
+    backward = tensor.node and tensor.node.walked_by
+    if backward is None or tensor.retains or not (tensor.loss_of or tensor in backward.roots):
+        return False
+    return tensor.is_leaf is False or any(each.leaf is not tensor for each in backward.contributions)
+
+
+def _read(read: GradRead | UnknownGradRead, tensor: Tensor) -> Diagnosis:
+    name, origin = subject(read.site), _origin(tensor)
     return Diagnosis(
         CODE,
         Cost.RAISES,
