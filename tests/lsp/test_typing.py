@@ -64,6 +64,16 @@ async def test_a_correct_loop_is_typed_in_silence(patient, tmp_path, loop):
     await patient.until(lambda: "1 followed" in str(patient.statuses[uri].details))
 
 
+async def test_also_in_an_editor_that_closes_brackets_and_types_over_them(patient, tmp_path):
+    uri = await opened(patient, tmp_path, FORGETFUL.replace("opt.step()\n", "opt.step"))
+    end = len(patient.buffers[uri])
+    patient.splice(uri, end, end, "()")
+    patient.splice(uri, end + 1, end + 2, ")")
+    assert await patient.settled(uri) == []
+    patient.save(uri)
+    await patient.shows(uri, "missing-zero-grad")
+
+
 async def test_a_proved_error_shows_at_once(patient, tmp_path):
     uri = await opened(patient, tmp_path, START + LOOP)
     await patient.type(uri, "opt.step()\n|", "    loss.numpy()\n", settle=False)

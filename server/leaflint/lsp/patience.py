@@ -54,6 +54,8 @@ class Patience:
 
     def edited(self, before: Document, now: Document, short_pause: float) -> None:
         """`short_pause` is in seconds."""
+        if [text.content for text in before.texts] == [text.content for text in now.texts]:
+            return  # As when a key types over a bracket that the editor has closed.
         old_texts = {text.uri: text for text in before.texts}
         self._cursor = None
         for text in now.texts:
