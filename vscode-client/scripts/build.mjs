@@ -1,5 +1,6 @@
 // Compiles the extension and its graph page into dist/, with the licences of the packages compiled in.
 import { copyFileSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { env } from "node:process";
 import { build } from "esbuild";
 
 rmSync("dist", { recursive: true, force: true });
@@ -18,7 +19,14 @@ const notices = [...packages].sort().map((folder) => {
 });
 writeFileSync("dist/third-party-notices.txt", notices.join(`\n${"-".repeat(80)}\n`));
 copyFileSync("../LICENSE", "LICENSE");
-// VS Code shows no picture on an extension's own page unless it comes from the web, so these have a page to themselves.
+
+// On an extension's own page, VS Code shows only pictures that come from the web. $PICTURES_URL says where docs/images
+// is published. Without it that page gets a sketch in text, and the pictures show in "First steps".
+const sketch = `\`\`\`text\n${readFileSync("media/finding.txt", "utf8")}\`\`\``;
+const page = readFileSync("README.md", "utf8").replace(/(!\[.*\])\(\.\.\/docs\/images\/(.*)\)/, (_, label, name) =>
+  env.PICTURES_URL ? `${label}(${env.PICTURES_URL}/${name})` : sketch,
+);
+writeFileSync("dist/README.md", page);
 copyFileSync("media/first-steps.md", "dist/first-steps.md");
 copyFileSync("../docs/images/vscode.png", "dist/finding.png");
 copyFileSync("../docs/images/graph.png", "dist/graph.png");

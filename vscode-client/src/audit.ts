@@ -90,9 +90,19 @@ export class Audits implements vscode.Disposable {
     this.page?.dispose();
     const page = vscode.window.createWebviewPanel("leaflint.audit", title, beside, { localResourceRoots: [] });
     page.onDidDispose(() => (this.page = this.page === page ? undefined : this.page));
-    page.webview.html = html;
+    page.webview.html = inEditorTheme(html);
     this.page = page;
   }
+}
+
+/** A webview's colour scheme may be the browser's, not the theme's, and VS Code gives `code` colours of its own. */
+function inEditorTheme(html: string): string {
+  const { Dark, HighContrast } = vscode.ColorThemeKind;
+  const isDark = [Dark, HighContrast].includes(vscode.window.activeColorTheme.kind);
+  const own = `:root { color-scheme: ${isDark ? "dark" : "light"}; } code { color: inherit; background: none; padding: 0; }`;
+  return html
+    .replace("@media (prefers-color-scheme: dark)", isDark ? "@media all" : "@media not all")
+    .replace("</style>", `${own}</style>`);
 }
 
 interface Loaded {

@@ -45,8 +45,10 @@ export class PythonSelection implements vscode.Disposable {
   private async selected(folder: vscode.Uri | undefined): Promise<string | undefined> {
     // The workspace's settings and files steer that extension's choice.
     if (!vscode.workspace.isTrusted) return undefined;
-    const unanswered = (error: unknown) =>
-      void this.log.warn(`A Python extension named no interpreter: ${String(error)}`);
+    const unanswered = (error: unknown) => {
+      this.log.warn(`A Python extension named no interpreter: ${String(error)}`);
+      return undefined;
+    };
     const answer = this.askEnvironmentsExtension(folder)
       .catch(unanswered)
       .then((python) => python ?? this.askPythonExtension(folder))

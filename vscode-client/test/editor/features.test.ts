@@ -218,7 +218,8 @@ scenario("an audit shows what a run observed, and says when the code has moved o
   await editor.goTo(9, 1);
   await editor.page.keyboard.insertText("optimizer = torch.optim.SGD(model.parameters(), lr=0.1)\n");
   await editor.seeNo(".squiggly-warning");
-  await editor.goTo(8, 14);
+  // VS Code marks only the first two characters of a hint.
+  await editor.goTo(8, 2);
   await editor.hover(/out of date/);
   await editor.command("Terminal: Kill All Terminals");
 });
@@ -286,6 +287,14 @@ scenario("the first steps have their pictures", "first-steps", async () => {
   await editor.command("leaflint: First steps");
   const picture = editor.markdownPreview.getByRole("img", { name: /ResNet/ });
   await retry(async () => assert.ok(await picture.evaluate((image: { naturalWidth: number }) => image.naturalWidth)));
+});
+
+scenario("the extension's own page has no picture that VS Code refuses to load", "own-page", async () => {
+  await editor.command("Extensions: Show Installed Extensions");
+  await (await editor.see(".extension-list-item", "borrow checker")).click();
+  await editor.extensionPage.getByRole("heading", { name: "First steps" }).waitFor();
+  assert.equal(await editor.extensionPage.locator("img:not([src])").count(), 0);
+  await editor.command("View: Show Explorer");
 });
 
 scenario("after a restart the findings come back, and the log shows both starts", "log", async () => {

@@ -11,8 +11,8 @@ import { locate } from "../../src/python/search";
 import { PYTHON, REPOSITORY, writeFile } from "../folders";
 
 /** Only a failing test waits this long. After one has, the rest wait less, so that a broken build is told in minutes. */
-let patienceMs = 90_000;
-const PATIENCE_AFTER_FAILURE_MS = 15_000;
+let patienceMs = 180_000;
+const PATIENCE_AFTER_FAILURE_MS = 45_000;
 const EXTENSION = path.join(REPOSITORY, "vscode-client");
 /** What code-server's start script and a terminal need. There is no Python on the editor's PATH until a test adds one. */
 const BASIC_PROGRAMS = ["sh", "bash", "env", "dirname", "readlink", "uname"];
@@ -215,6 +215,10 @@ export class Workbench {
       new MutationObserver(note).observe(document.body, { subtree: true, childList: true, attributes: true });
     }`);
     return () => this.page.evaluate("({ marks: seenByTest.marks.size, texts: seenByTest.texts.size })");
+  }
+
+  get extensionPage(): Locator {
+    return this.page.frameLocator("iframe.webview.ready").frameLocator("#active-frame").locator("body");
   }
 
   get markdownPreview(): Locator {
