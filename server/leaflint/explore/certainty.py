@@ -94,6 +94,8 @@ class Examiner:
             if found is None or _may_exclude_each_other(tests, diagnosis):
                 return None
             grounds += found
+        if _needs_a_rare_mix(tests, diagnosis):
+            grounds.append(Presumption(Ground.GUESSED))
         return settling.settle_claims(self._explorer.project, grounds)
 
     def _weigh_test(self, run: Run, need: Need, diagnosis: Diagnosis) -> list[Presumption] | None:
@@ -174,6 +176,12 @@ def _may_exclude_each_other(tests: list[Need], diagnosis: Diagnosis) -> bool:
         one.skipped.isdisjoint(other.skipped) and not _are_nested(one.decision, other.decision)
         for one, other in combinations(near, 2)
     )
+
+
+def _needs_a_rare_mix(tests: list[Need], diagnosis: Diagnosis) -> bool:
+    """It raises only if several settings each turn a part off, as when no term of a loss is left."""
+    off = (need.decision for need in tests if need.decision.basis in _SETTINGS and not need.decision.taken)
+    return diagnosis.cost is Cost.RAISES and len({decision.label for decision in off}) > 1
 
 
 def _are_nested(one: Decision, other: Decision) -> bool:

@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from typing import Final
 
 from leaflint.explore import callers
-from leaflint.explore.entry_points import caches, differentiation, evaluation, unseen_caller
+from leaflint.explore.entry_points import caches, differentiation, evaluation, given_layers, unseen_caller
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs
+from leaflint.index.assignments import may_be_true
 from leaflint.index.facts import Facts
 from leaflint.index.functions import Entry
 from leaflint.interpreter.evaluation.annotations import Parameter
@@ -72,6 +73,8 @@ def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
     if presumed == caches.FILLED_IN_INFERENCE:
         return bool(explorer.project.files_mentioning("inference_mode"))
     found = list(callers.callers_of(explorer, run.entry))
+    if presumed.endswith(given_layers.AS_ANNOTATED):
+        return not any(map(given_layers.may_pass_a_container_of_torch, found))
     if not found and any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
         return False  # Who passes an optimizer in may well use it too, and is out of sight.
     if presumed == evaluation.CALLER_RECORDS:
@@ -96,6 +99,8 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
     event, name = diagnosis.event, run.entry.function.name if run.entry.function else ""
     if isinstance(event, GradRead) or (isinstance(event, Refused) and event.why in _REFUSED_FOR_ANY_GRAPH):
         return False
+    if isinstance(event, Refused) and event.why == "non-leaf-flag" and _turns_a_flag_on(event.site):
+        return False  # Nobody asks for gradients on what is expected to have a graph.
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
     if decision.label == differentiation.is_differentiated(name):
@@ -103,6 +108,10 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
     layers = run.trace.of(LayerCall)
     comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time
     return not (comes_before_the_layers and callers.is_given_data(explorer, run.entry))
+
+
+def _turns_a_flag_on(site: Site) -> bool:
+    return isinstance(site.statement, ast.Assign) and may_be_true(site.statement.value)
 
 
 def _is_unlikely_on_plain_data(event: Event) -> bool:

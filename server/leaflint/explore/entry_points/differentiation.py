@@ -19,7 +19,7 @@ from leaflint.interpreter.state.frames import Call, unknown_call
 from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import Class, Function, Instance, Library, Seq, Symbol, Value
 from leaflint.model import library
-from leaflint.model.events import Returned, Stored
+from leaflint.model.events import Backward, Returned, Step, Stored
 from leaflint.model.graph import backward, graph
 from leaflint.model.graph.tensors import Node
 from leaflint.model.nn import modules
@@ -100,7 +100,7 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     end = functions.last_return(w.m, function.node)
     results = shadows.tensors_in(w, _unwrapped(result))
     w.trace.returned += results
-    if not results or end is None:
+    if not results or end is None or _has_trained_by_itself(w):
         return
     w.m.statement, first = end, results[0]
     graph.refresh(w, first)
@@ -118,6 +118,12 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
         returned.constants = [replace(w.m.site(each.value or each), statement=each) for each in others]
         caches.note_saved_tables(w)
     w.trace.add(returned)
+
+
+def _has_trained_by_itself(w: World) -> bool:
+    """A `forward` that runs its own backward and step, as in adapting at test time, gives only predictions."""
+    since = w.trace.entered, math.inf
+    return bool(w.trace.between(Backward, *since) and w.trace.between(Step, *since))
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:

@@ -6,16 +6,24 @@ import ast
 
 from leaflint.explore.entry_points import calls
 from leaflint.index import signs, syntax
-from leaflint.index.facts import facts_of
+from leaflint.index.facts import Facts, facts_of
 from leaflint.index.signs import Signs
 from leaflint.interpreter.objects import classes
 from leaflint.interpreter.state.frames import Call, unknown_call
+from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import Extent, Instance, Seq, Table, Value
 from leaflint.model.ops import creation
 from leaflint.model.ops.opdata import find_layer
 from leaflint.model.world import World
 
+AS_ANNOTATED = "as it is annotated"
 _MODULE = "torch.nn.Module"
+_REGISTERING = ("ModuleList", "ModuleDict", "Sequential")
+
+
+def may_pass_a_container_of_torch(caller: Facts) -> bool:
+    """Such a container is often passed for a `list` or a `dict`, and its layers are registered."""
+    return any(map(caller.mentions, _REGISTERING))
 
 
 def kept_for_forward(
@@ -38,7 +46,7 @@ def constructor_call(w: World, constructor: ast.FunctionDef | ast.AsyncFunctionD
     file, call = signs.of(w.m.file), unknown_call(constructor)
     for parameter in kept_for_forward(file, constructor, owner) if owner else ():
         kind = _container(file, parameter)
-        if w.m.assume(f"if `{parameter.arg}` is a {kind}, as it is annotated", parameter):
+        if w.m.assume(f"if `{parameter.arg}` is a {kind}, {AS_ANNOTATED}", parameter, Basis.CALLER):
             layer, other = _layer(w, parameter), _layer(w, parameter)
             call.keywords[parameter.arg] = (
                 Table({"?": ("?", layer)}, Extent.OPEN)

@@ -168,6 +168,8 @@ def call_modelled(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         and all(comparisons.ignores_numbers(receiver, each) for each in call.values())
     ):
         return container_methods.patterned(m, container_methods.on_text(m, receiver.pattern, name, call), call.node)
+    if name == "startswith" and (result := container_methods.starts_with(receiver, call.get(0))) is not MISSING:
+        return result
     if (result := m.domain.call_method(receiver, name, call)) is not MISSING:
         return result
     symbol = opaque(m, receiver, call, name)

@@ -178,6 +178,8 @@ def contains(m: Machine, container: Value, member: Value, node: ast.AST) -> Valu
         return question(m, member, (Asked.IS_IN, containers.key_of(container)), node, likely)
     if isinstance(container, Symbol) and ignores_numbers(container, member):
         return str(member) in container.pattern
+    if isinstance(container, Symbol) and container.start and isinstance(member, str) and member in container.start:
+        return True
     if isinstance(container, Symbol):
         likely = operators.fold_likely(operator.contains, container, member)
         return question(m, container, (Asked.CONTAINS, containers.key_of(member)), node, likely)

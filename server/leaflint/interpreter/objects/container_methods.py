@@ -137,3 +137,10 @@ def patterned(m: Machine, text: Value, node: ast.AST) -> Value:
     symbol = m.unknown(node, sort="text")
     symbol.pattern = text
     return m.shared.setdefault((Asked.PATTERN, text), symbol)
+
+
+def starts_with(text: Value, prefix: Value) -> Value:
+    """For a text of which only the start is known. MISSING if that does not settle it."""
+    if not isinstance(text, Symbol) or not text.start or not isinstance(prefix, str):
+        return MISSING
+    return text.start.startswith(prefix) or (MISSING if prefix.startswith(text.start) else False)

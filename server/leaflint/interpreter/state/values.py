@@ -94,6 +94,8 @@ class Symbol(Entity):
     likely: Value = MISSING
     pattern: str = ""
     """A text that is known but for some numbers, each of which is `#` here."""
+    start: str = ""
+    """How a text begins whose rest is not known."""
     setting: Setting | None = None
     negates: Symbol | None = None
     equates: tuple[Symbol, Value] | None = None

@@ -7,7 +7,7 @@ from typing import Final
 
 from leaflint.interpreter.objects import escape, iteration
 from leaflint.interpreter.state.frames import Call, Site
-from leaflint.interpreter.state.values import MISSING, Extent, Seq, Stream, Symbol, Table, Value
+from leaflint.interpreter.state.values import MISSING, Extent, Instance, Seq, Stream, Symbol, Table, Value
 from leaflint.model.events import Backward, FreedWalk, Optimizer, Overwritten, Refused, StaleWalk
 from leaflint.model.graph import checkpoints, grads, graph, transform_limits
 from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor, leaves_behind, upstream
@@ -21,7 +21,7 @@ _SAVED_SOMETHING: Final = "if the graph of the loss saves a tensor, as nearly al
 
 
 def _listed(w: World, value: Value, call: Call) -> tuple[list[Tensor], Extent]:
-    if isinstance(value, Stream):
+    if isinstance(value, Stream | Instance):
         value = iteration.collect(w.m, value, call.node)
     extent = value.extent if isinstance(value, (Seq, Table)) else Extent.EXACT
     return shadows.tensors_in(w, value), Extent.OPEN if isinstance(value, Symbol) and not value.meaning else extent

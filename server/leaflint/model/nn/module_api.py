@@ -41,7 +41,11 @@ _CONTAINER_METHODS: Final = frozenset(
 
 
 def _label(w: World, name: str, node: ast.AST) -> Value:
-    return unknown_modules.parameter_names(w, node) if "?" in name else container_methods.patterned(w.m, name, node)
+    if "?" not in name:
+        return container_methods.patterned(w.m, name, node)
+    names = unknown_modules.parameter_names(w, node)
+    names.start = name.partition("?")[0].partition("#")[0]
+    return names
 
 
 def _listing(w: World, instance: Instance, named: list[tuple[str, Value]], with_names: bool, node: ast.AST) -> Seq:

@@ -14,6 +14,7 @@ from leaflint.model.graph.walks import Target
 from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, Note, callers, made, quoted
 from leaflint.rules.evidence.kept import Store, nodes_held, stores
+from leaflint.rules.evidence.optimizers import real_steps
 from leaflint.rules.evidence.stacks import runs_under
 from leaflint.rules.graph_leak import averages, lifetimes
 from leaflint.rules.policy import Cost
@@ -43,7 +44,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
     graphs = _Graphs(trace)
     reported: set[Target] = set()
     for store in found:
-        spent = _spent_total(store, graphs) if store.container is None else _spent_items(store, graphs)
+        spent = _spent_total(store, graphs) if store.container is None else _spent_items(trace, store, graphs)
         if spent is None:
             yield from _never_differentiated(trace, store, graphs)
         elif _spans_steps(trace, spent[1]) and reported.isdisjoint(nodes_held(spent[0].edge, graphs.needed)):
@@ -93,7 +94,7 @@ def _spent_total(store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
     return None
 
 
-def _spent_items(store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
+def _spent_items(trace: Trace, store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
     """A container that gains, in each turn of a loop, something from the graph of that turn's own backward."""
     spent = [
         (kept, backward)
@@ -104,9 +105,16 @@ def _spent_items(store: Store, graphs: _Graphs) -> tuple[Kept, Backward] | None:
     for kept, backward in spent:
         first, earliest = spent[0]
         loop = first.site.loop_between(kept.site)
-        if loop is not None and earliest.site.loop_between(backward.site) is loop:
+        is_repeat = loop is not None and earliest.site.loop_between(backward.site) is loop
+        if is_repeat and not _serve_one_step(trace, earliest, backward):
             return kept, backward
     return None
+
+
+def _serve_one_step(trace: Trace, first: Backward, second: Backward) -> bool:
+    """They are in one window of accumulation. A list that ends with its window keeps a bounded amount."""
+    steps = real_steps(trace)
+    return bool(steps) and not any(first.site.time < step.site.time < second.site.time for step in steps)
 
 
 def _spans_steps(trace: Trace, backward: Backward) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from leaflint.index.facts import facts_of
 from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Loop, Site
 from leaflint.interpreter.state.values import Seq
@@ -15,7 +16,10 @@ from leaflint.rules.evidence.passes import written_loops
 
 
 def lasts_one_epoch(store: Store, kept: Kept) -> bool:
-    return _is_seen_to_start_anew(store, kept) or _is_local_to_one_pass(store, kept.site)
+    site = kept.site
+    return (
+        _is_seen_to_start_anew(store, kept) or _is_local_to_one_pass(store, site) or _starts_with_the_only_epoch(site)
+    )
 
 
 def expression_of(site: Site) -> ast.expr | None:
@@ -33,6 +37,14 @@ def _is_seen_to_start_anew(store: Store, kept: Kept) -> bool:
     later = [each for each in store.additions if each.site.time > kept.site.time]
     in_later_epochs = ([e.edge for e in later if kept.site.loop_between(e.site) is loop] for loop in epochs)
     return any(edges and kept.edge.target not in upstream(edges) for edges in in_later_epochs)
+
+
+def _starts_with_the_only_epoch(site: Site) -> bool:
+    """A run cannot show that it starts anew, but the loop over the epochs assigns it."""
+    name = expression_of(site)
+    bodies = (loop.node.body for loop in written_loops(site)[1:] if loop.length == 1 and isinstance(loop.node, ast.For))
+    targets = (target for body in bodies for each in body if isinstance(each, ast.Assign) for target in each.targets)
+    return isinstance(name, ast.Name) and any(name.id in facts_of(target).names for target in targets)
 
 
 def _is_local_to_one_pass(store: Store, site: Site) -> bool:

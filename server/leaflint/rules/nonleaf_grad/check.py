@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
+from leaflint.index import signs, syntax
+from leaflint.index.facts import facts_of
 from leaflint.interpreter.state.frames import Site
 from leaflint.model.events import GradRead, LateRetain, Refused, UnknownGradRead
 from leaflint.model.graph.tensors import Tensor
@@ -46,7 +49,7 @@ def _read(read: GradRead | UnknownGradRead, tensor: Tensor) -> Diagnosis:
     name, origin = subject(read.site), _origin(tensor)
     return Diagnosis(
         CODE,
-        Cost.RAISES,
+        Cost.WASTES if _only_asks_whether_to_clear(read.site) else Cost.RAISES,
         f"{name} is not a leaf, so its `.grad` stays None",
         origin,
         "this result has a history, which makes it a non-leaf",
@@ -57,6 +60,16 @@ def _read(read: GradRead | UnknownGradRead, tensor: Tensor) -> Diagnosis:
         variant="read",
         tensor=tensor,
     )
+
+
+def _only_asks_whether_to_clear(read: Site) -> bool:
+    """As in `if x.grad is not None: x.grad.zero_()`, where None does no harm."""
+    branch = read.statement
+    if not isinstance(branch, ast.If) or branch.orelse:
+        return False
+    changes = [each for each in syntax.statements_in(branch.body) if not isinstance(each, ast.If)]
+    clears = [signs.clears(facts_of(each)) for each in changes if "print" not in facts_of(each).calls]
+    return bool(clears) and all(clears)
 
 
 def _late(trace: Trace, late: LateRetain) -> Diagnosis:

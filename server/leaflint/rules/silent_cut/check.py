@@ -67,6 +67,8 @@ def _never_reached(starved: Starved) -> Diagnosis:
     fate = "never get a gradient: their" if starved.parameters[0].stands_for else "never gets a gradient: its"
     message = f"{starved.names} {fate} only way to the loss is cut here"
     diagnosis = _diagnosis(message, cut, backward, "stops at the cut, and raises nothing", "starved")
+    if _may_be_a_fixed_backbone(starved):
+        return replace(diagnosis, cost=Cost.WASTES)
     if isinstance(backward, Returned) or any(leaf.traced for leaf in leaves_behind(backward.edges, sure_only=False)):
         return diagnosis
     # Only unknown arguments could give this loss a graph, and they are most likely plain data.
@@ -74,6 +76,14 @@ def _never_reached(starved: Starved) -> Diagnosis:
     return replace(
         diagnosis, code="no-graph", variant="no-graph", outcome="reaches no parameter", site=switch or cut.site
     )
+
+
+def _may_be_a_fixed_backbone(starved: Starved) -> bool:
+    """A model from elsewhere runs with grad mode off before layers that learn, and nothing has unfrozen it."""
+    if starved.cut.kind != "no_grad" or not isinstance(starved.backward, Backward):
+        return False
+    others_learn = any(each.leaf.is_parameter and each.stepped_by for each in starved.backward.contributions)
+    return others_learn and all(leaf.stands_for and leaf.flagged_at is None for leaf in starved.parameters)
 
 
 def _diagnosis(message: str, cut: Cut, backward: Event, outcome: str, variant: str) -> Diagnosis:
