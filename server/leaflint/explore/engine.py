@@ -11,6 +11,7 @@ from leaflint.explore.certainty import Examiner
 from leaflint.explore.coverage import Coverage
 from leaflint.explore.reuse import QuietEntries
 from leaflint.explore.runs import Explorer, Run, Witness
+from leaflint.explore.stack_room import with_stack_room
 from leaflint.explore.torch_code import may_use_torch
 from leaflint.index.functions import TOP_LEVEL, Entry
 from leaflint.interpreter.state.faults import Contained
@@ -40,6 +41,7 @@ class Examination:
     """The statements that were run."""
 
 
+@with_stack_room
 def examine(
     file: SourceFile,
     project: Project,

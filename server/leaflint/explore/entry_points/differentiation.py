@@ -111,7 +111,7 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
         backward.run_backward(w, Seq("list", roots), Call(end, [first, leaves_a_graph_in_a_buffer(w)]))
     own = modules.parameters(w, receiver) if isinstance(receiver, Instance) else []
     returned = Returned(w.m.site(end), results, own)
-    file, owner = signs.of(function.namespace.file), function.owner and function.owner.node
+    file, owner = signs.of(function.namespace.file), function.owner.node if function.owner else None
     if function.name == "forward" and owner is not None and isinstance(function.node, syntax.FUNCTIONS):
         returned.is_loss = purposes.is_loss(file, function.node, owner)
         others = constants_returned(file, function.node, owner) if first.likely_has_graph else []

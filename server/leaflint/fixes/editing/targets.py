@@ -9,7 +9,8 @@ from leaflint.fixes.editing import sites
 from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Instance, Seq
-from leaflint.source.edits import Edit, EditConflict
+from leaflint.source.edits import EditConflict
+from leaflint.source.span import Edit
 
 
 def can_all_be_assigned(edits: Iterable[Edit], places: list[Site]) -> bool:

@@ -83,9 +83,8 @@ def _is_target(w: World, config: Value, path: str) -> Maybe:
     targets = setting(w, config, "target_modules")
     if not isinstance(targets, Seq) or targets.extent is not Extent.EXACT or "#" in path or "?" in path:
         return None
-    if not all(isinstance(name, str) for name in targets.items):
-        return None
-    return any(f".{path}".endswith(f".{name}") for name in targets.items)
+    names = [name for name in targets.items if isinstance(name, str)]
+    return any(f".{path}".endswith(f".{name}") for name in names) if len(names) == len(targets.items) else None
 
 
 def _put_into(w: World, part: Value, is_target: Maybe, node: ast.AST) -> Iterator[Tensor]:

@@ -33,7 +33,7 @@ class Mistake:
 class Act:
     """One call, as the machine's source saw it."""
 
-    place: Hashable
+    place: Any
     """The same each time that one call in the code runs."""
     origin: Any
     """Whatever the source needs to point at it."""

@@ -115,8 +115,8 @@ def _due(rest: ast.expr, wanted: ast.expr, scope: Scope) -> Due | None:
     if getattr(period, "value", None) == 1:
         return None
     match wanted:
-        case ast.Constant(0 | 1 as remainder):
-            offset = int(remainder)
+        case ast.Constant(0 | 1):
+            offset = 1 if wanted.value else 0
         case ast.Constant(int(remainder)) if getattr(period, "value", None) == remainder + 1:
             offset = 1
         case ast.BinOp(whole, ast.Sub(), ast.Constant(1)) if scope.key(whole) == scope.key(rest.right):
