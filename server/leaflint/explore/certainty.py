@@ -42,6 +42,8 @@ class Examiner:
         self._neighbours = Neighbours(explorer, self.diagnoses)
         self._known_to_raise: set[ast.AST] = set()
         """Their other causes are examined past the budget, or each would show only once the last is fixed."""
+        self._ruled_out: set[tuple[Hashable, Hashable, bool]] = set()
+        """Each fault that was dropped for a decision, with that decision."""
 
     def diagnoses(self, run: Run) -> list[Diagnosis]:
         if not run.trace.events:
@@ -66,8 +68,10 @@ class Examiner:
         grounds = None
         if not is_too_costly or failure.node in self._known_to_raise:
             guards = [d for d in doubtful if _plainly_leads_to(d, run, diagnosis)]
-            others = self._neighbours.needs(run, diagnosis, [d for d in doubtful if d not in guards])
-            grounds = self._weigh(run, diagnosis, chain((_as_need(guard, diagnosis) for guard in guards), others))
+            branches = [d for d in doubtful if d not in guards and _holds_a_silent_cause(d, diagnosis)]
+            plain = [*(_as_need(d, diagnosis, failure) for d in guards), *(_as_need(d, diagnosis) for d in branches)]
+            others = self._neighbours.needs(run, diagnosis, [d for d in doubtful if d not in (*guards, *branches)])
+            grounds = self._weigh(run, diagnosis, chain(plain, others))
         if grounds is None:
             self._explorer.progress.lose([failure, diagnosis.site])
         elif diagnosis.cost is Cost.RAISES:
@@ -87,9 +91,11 @@ class Examiner:
                 if found and diagnosis.cost is not Cost.RAISES and diagnosis.event.site.statement in need.skipped:
                     found = [replace(each, condition="") for each in found]  # The program does not run otherwise.
             elif need.trial is not Trial.DONE:
-                found = _weigh_untried(run, need, diagnosis)
+                is_ruled_out = (diagnosis.identity, decision.key, decision.taken) in self._ruled_out
+                found = None if is_ruled_out else _weigh_untried(run, need, diagnosis)
             else:
-                found = self._weigh_test(run, need, diagnosis)
+                if (found := self._weigh_test(run, need, diagnosis)) is None:
+                    self._ruled_out.add((diagnosis.identity, decision.key, decision.taken))
                 tests.append(need)
             if found is None or _may_exclude_each_other(tests, diagnosis):
                 return None
@@ -106,11 +112,15 @@ class Examiner:
             if selection.may_pass_over(decision, diagnosis.event, run.trace):
                 return None
             return [_option(decision)] if self._may_be_dead(run, decision, diagnosis) else []
+        if need.is_only_way and not need.skipped:
+            return [_option(decision) if raises else Presumption(Ground.USUAL)]
         if raises and (decision.basis is Basis.DEFAULT or _builds_a_layer_of_the_story(decision, run, diagnosis)):
             return [_option(decision)]
-        may_be_meant = diagnosis.cost is Cost.FREEZES or diagnosis.cut is not None
-        if may_be_meant or decision.basis is Basis.FINITE or not is_in_the_story(decision, diagnosis):
+        may_be_meant = diagnosis.cost is Cost.FREEZES if diagnosis.cut is None else diagnosis.cut.may_be_meant
+        if may_be_meant or decision.basis is Basis.FINITE:
             return None
+        if not is_in_the_story(decision, diagnosis):
+            return [_option(decision)] if need.skipped else None  # From afar, it can only pick a part of the story.
         if any(map(decision.encloses, diagnosis.places)) or _only_adds_code(decision, run):
             return [_option(decision)]
         # A branch that is left out may be the remedy, which the author has put under the very test that calls for it.
@@ -153,9 +163,9 @@ def _is_guard(need: Need, diagnosis: Diagnosis) -> bool:
     return picks_the_cause and not is_in_the_story(need.decision, diagnosis)
 
 
-def _as_need(guard: Decision, diagnosis: Diagnosis) -> Need:
-    inside = (place.statement for place in diagnosis.places if guard.encloses(place))
-    return Need(guard, frozenset((diagnosis.event.site.statement, *inside)))
+def _as_need(decision: Decision, diagnosis: Diagnosis, *also_skipped: Site) -> Need:
+    inside = filter(decision.encloses, diagnosis.places)
+    return Need(decision, frozenset(place.statement for place in (*inside, *also_skipped)))
 
 
 def _builds_a_layer_of_the_story(decision: Decision, run: Run, diagnosis: Diagnosis) -> bool:
@@ -171,7 +181,8 @@ def _only_adds_code(decision: Decision, run: Run) -> bool:
 
 def _may_exclude_each_other(tests: list[Need], diagnosis: Diagnosis) -> bool:
     """Two unknown tests each let another part of the story run, so perhaps no run takes both."""
-    near = [n for n in tests if n.decision.basis not in _SETTINGS and is_in_the_story(n.decision, diagnosis)]
+    unknown = (need for need in tests if need.decision.basis not in _SETTINGS and not _comes_round(need.decision))
+    near = [n for n in unknown if is_in_the_story(n.decision, diagnosis) or (n.skipped and not _is_guard(n, diagnosis))]
     return any(
         one.skipped.isdisjoint(other.skipped) and not _are_nested(one.decision, other.decision)
         for one, other in combinations(near, 2)
@@ -182,6 +193,14 @@ def _needs_a_rare_mix(tests: list[Need], diagnosis: Diagnosis) -> bool:
     """It raises only if several settings each turn a part off, as when no term of a loss is left."""
     off = (need.decision for need in tests if need.decision.basis in _SETTINGS and not need.decision.taken)
     return diagnosis.cost is Cost.RAISES and len({decision.label for decision in off}) > 1
+
+
+def _comes_round(test: Decision) -> bool:
+    """As `step % period == 0` does, whatever else is the case."""
+    match test.site.node:
+        case ast.Compare(ast.BinOp(op=ast.Mod()), [ast.Eq()]):
+            return test.taken
+    return False
 
 
 def _are_nested(one: Decision, other: Decision) -> bool:
@@ -218,6 +237,11 @@ def _plainly_leads_to(decision: Decision, run: Run, diagnosis: Diagnosis) -> boo
     if callers and syntax.leaves(other_side(decision, run)) and decision.site.iteration is None:
         return decision.site.statement.lineno < callers[0].statement.lineno
     return not is_in_the_story(decision, diagnosis) and decision.encloses(diagnosis.site)
+
+
+def _holds_a_silent_cause(decision: Decision, diagnosis: Diagnosis) -> bool:
+    """The line to change is in its branch, so no run is needed to show that the fault needs it."""
+    return diagnosis.cost is Cost.HARMS and diagnosis.cut is None and decision.encloses(diagnosis.site)
 
 
 def _is_caught(diagnosis: Diagnosis) -> bool:

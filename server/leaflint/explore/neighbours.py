@@ -42,6 +42,8 @@ class Need:
     still_fails: bool = False
     """The same statement then fails too, for another cause."""
     trial: Trial = Trial.DONE
+    is_only_way: bool = False
+    """Python, or a check of the program's own, refuses what follows from the other way."""
 
 
 @dataclass(eq=False, frozen=True, slots=True)
@@ -50,6 +52,8 @@ class _Rerun:
     failures: frozenset[tuple[str, ast.AST]]
     executed: Set[ast.stmt]
     decided: frozenset[Hashable]
+    is_impossible: bool
+    """Unlike the faulty run, it meets a `raise` or computes with `None`, so the real program would end."""
 
 
 class Neighbours:
@@ -82,7 +86,8 @@ class Neighbours:
                 return
             if len(group) == 1:
                 skipped = frozenset(place.statement for place in diagnosis.places) - rerun.executed
-                yield Need(group[0], skipped, (diagnosis.code, diagnosis.event.site.node) in rerun.failures)
+                still_fails = (diagnosis.code, diagnosis.event.site.node) in rerun.failures
+                yield Need(group[0], skipped, still_fails, is_only_way=rerun.is_impossible)
                 return
             first, second = group[: len(group) // 2], group[len(group) // 2 :]
             has_passed = so_far is Trial.GROUP_PASSES or diagnosis.event.site.statement in rerun.executed
@@ -125,7 +130,10 @@ class Neighbours:
             found = self._diagnose(other)
             faults = frozenset(each.identity for each in found)
             failures = frozenset((each.code, each.event.site.node) for each in found)
-            self._reruns[key] = _Rerun(faults, failures, other.machine.executed, frozenset(other.decisions))
+            executed = other.machine.executed
+            raises = any(type(each) is ast.Raise for each in executed - run.machine.executed)
+            is_impossible = raises or not other.world.computes_with_none <= run.world.computes_with_none
+            self._reruns[key] = _Rerun(faults, failures, executed, frozenset(other.decisions), is_impossible)
         return self._reruns[key]
 
 

@@ -16,7 +16,9 @@ from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.index.functions import functions_of
 from leaflint.interpreter.evaluation.annotations import Parameter
+from leaflint.interpreter.state.frames import Frame
 from leaflint.interpreter.state.paths import Basis, Decision
+from leaflint.interpreter.state.values import Symbol
 from leaflint.model.events import Returned, Step
 from leaflint.source.file import SourceFile
 
@@ -110,12 +112,22 @@ class Planner:
         return any(not isinstance(each, syntax.DEFINITIONS) and own.may_train(each) for each in unmet)
 
     def _hides_a_feature(self, decision: Decision, run: Run) -> bool:
-        site = decision.site
-        if site.file is not self._file and not site.frame.is_main_line:
+        """In its own branch, or in a later one that tests the same flag."""
+        settings = (each.setting for each in decision.tested[:1] if isinstance(each, Symbol) and each.setting)
+        later = (pair for setting in settings for pair in setting.later_tests.items())
+        return any(
+            self._changes_training(_side_left_out(branch, run), frame)
+            for branch, frame in ((decision.site.statement, decision.site.frame), *later)
+            if isinstance(branch, ast.If) and not decision.basis.is_presumed
+        )
+
+    def _changes_training(self, block: list[ast.stmt], frame: Frame) -> bool:
+        file = frame.namespace.file
+        if file is not self._file and not frame.is_main_line:
             return False
-        hidden = (each for each in syntax.statements_in(other_side(decision, run)) if not hasattr(each, "body"))
-        own = signs.of(site.file)
-        return any(each not in self._executed and calls.changes_training(own, facts_of(each)) for each in hidden)
+        simple = (each for each in syntax.statements_in(block) if not hasattr(each, "body"))
+        own = signs.of(file)
+        return any(each not in self._executed and calls.changes_training(own, facts_of(each)) for each in simple)
 
     def _hides_code(self, decision: Decision, run: Run) -> bool:
         if decision.basis.is_presumed:
@@ -155,4 +167,8 @@ def other_side(decision: Decision, run: Run) -> list[ast.stmt]:
     branch = decision.site.statement
     if decision.basis.is_presumed or not isinstance(branch, ast.If):
         return []
+    return _side_left_out(branch, run)
+
+
+def _side_left_out(branch: ast.If, run: Run) -> list[ast.stmt]:
     return branch.orelse if branch.body[0] in run.machine.executed else branch.body

@@ -199,6 +199,16 @@ class Stored(Event):
 
 
 @dataclass(eq=False, slots=True)
+class BufferTracked(Event):
+    """A module's buffer gets a graph, by an assignment or in place."""
+
+    module: Instance
+    name: str
+    tensor: Tensor
+    node: Node
+
+
+@dataclass(eq=False, slots=True)
 class Distributed(Event):
     """A module is wrapped in DistributedDataParallel."""
 

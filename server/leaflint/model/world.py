@@ -56,6 +56,8 @@ class World:
         self.has_usual_defaults = True
         """A new tensor is of 32-bit floats and on the CPU, unless it is told otherwise."""
         self.has_cuts = False
+        self.computes_with_none: set[ast.stmt] = set()
+        """The statements in which `None` met a tensor."""
         self.presumes_graphs = False
         """The entry point's first argument is taken to require grad."""
         self.rewritten: list[Tensor] = []

@@ -116,8 +116,10 @@ def turns_grad_mode_on(file: Signs, facts: Facts) -> bool:
 
 
 def changes_training(file: Signs, facts: Facts) -> bool:
-    """Whether it touches flags or gradients, or calls what torch or a described library has for training."""
+    """Whether it touches flags, modes or gradients, or calls what torch or a described library has for training."""
     if "grad" in facts.attributes or "requires_grad" in facts.assigned or "requires_grad_" in facts.calls:
+        return True
+    if any(not call.args for call in facts.calls.get("eval", ())):
         return True
     return any(
         name.startswith(("torch.nn.utils.", "torch.nn.parallel.")) or LIBRARIES.model_of(name) is not None

@@ -19,7 +19,7 @@ from leaflint.interpreter.state.frames import Call, unknown_call
 from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import Class, Function, Instance, Library, Seq, Symbol, Value
 from leaflint.model import library
-from leaflint.model.events import Backward, Returned, Step, Stored
+from leaflint.model.events import Backward, BufferTracked, Returned, Step
 from leaflint.model.graph import backward, graph
 from leaflint.model.graph.tensors import Node
 from leaflint.model.nn import modules
@@ -128,15 +128,14 @@ def _has_trained_by_itself(w: World) -> bool:
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:
     """Only a second call shows what comes of that. The graph is retained for it, since a caller may detach it."""
-    for stored in w.trace.between(Stored, w.trace.entered, math.inf):
-        tensor, state = shadows.known_tensor(stored.value), modules.state_of(stored.module)
-        if tensor and tensor.node and tensor.requires_grad and state and stored.name in state.buffers:
-            return True
-    return False
+    tracked = w.trace.between(BufferTracked, w.trace.entered, math.inf)
+    return any(each.tensor.node and each.module.attributes.get(each.name) is each.tensor for each in tracked)
 
 
 def _unwrapped(result: Value) -> Value:
-    """A library's record of outputs stands for what it was given."""
+    """A record of outputs stands for what it was given."""
+    if isinstance(result, Instance) and any(cls.is_record for cls in result.cls.lineage):
+        return Seq("tuple", list(result.attributes.values()))
     maker = result.sources[0] if isinstance(result, Symbol) and result.how == "call" and result.sources else None
     is_class = isinstance(maker, Library) and maker.name.rpartition(".")[2][:1].isupper()
     return Seq("tuple", list(result.sources[1:])) if isinstance(result, Symbol) and is_class else result

@@ -29,15 +29,17 @@ def may_pass_a_container_of_torch(caller: Facts) -> bool:
 def kept_for_forward(
     file: Signs, constructor: ast.FunctionDef | ast.AsyncFunctionDef, owner: ast.ClassDef
 ) -> list[ast.arg]:
-    """Those that it keeps as they are, under a name that `forward` uses."""
+    """Those that it keeps under a name that `forward` uses: as they are, or item by item in a plain container."""
     annotated = [each for each in (*constructor.args.args, *constructor.args.kwonlyargs) if _container(file, each)]
     forwards = syntax.binders(owner).get("forward", ()) if annotated else ()
     used = {name for forward in forwards for name in facts_of(forward).attributes}
     kept = set()
     for statement in syntax.statements_in(constructor.body) if used else ():
-        value = getattr(statement, "value", None)
-        if isinstance(value, ast.Name) and any(syntax.last_name(each) in used for each in syntax.targets_of(statement)):
-            kept.add(value.id)
+        facts = facts_of(statement)
+        if isinstance(statement, ast.For) and "append" in facts.calls and not used.isdisjoint(facts.attributes):
+            kept |= facts_of(statement.iter).names
+        elif any(syntax.last_name(each) in used for each in syntax.targets_of(statement)):
+            kept |= set() if may_pass_a_container_of_torch(facts) else facts.names
     return [each for each in annotated if each.arg in kept]
 
 
@@ -65,7 +67,13 @@ def _layer(w: World, parameter: ast.arg) -> Value:
 
 def _container(file: Signs, parameter: ast.arg) -> str:
     """`list`, `tuple` or `dict`, if its items are modules."""
-    if not isinstance(annotation := parameter.annotation, ast.Subscript):
+    annotation = parameter.annotation
+    match annotation:
+        case ast.BinOp(inner, ast.BitOr(), ast.Constant(None)):
+            annotation = inner
+        case ast.Subscript(outer, inner) if calls.imported_name(file, outer) == "typing.Optional":
+            annotation = inner
+    if not isinstance(annotation, ast.Subscript):
         return ""
     kind = calls.imported_name(file, annotation.value).rpartition(".")[2].lower()
     items = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]

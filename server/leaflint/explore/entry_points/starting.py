@@ -60,8 +60,14 @@ def _open_scopes(m: Machine, enclosing: tuple[Definition, ...]) -> Class | None:
         closure = statements.make_function(m, scope).closure
         names = [*syntax.binders(scope), *(node.arg for node in ast.walk(scope.args) if isinstance(node, ast.arg))]
         m.frame = Frame(m.frame.namespace, {name: m.derive("input", name, (), scope) for name in names}, closure)
-        statements.execute(m, [statement for statement in scope.body if isinstance(statement, syntax.IMPORTS)])
+        statements.execute(m, [each for each in scope.body if _binds_for_good(each, scope)])
     return owner
+
+
+def _binds_for_good(statement: ast.stmt, scope: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """An import, or a function whose name nothing else binds."""
+    is_function = isinstance(statement, syntax.FUNCTIONS) and syntax.binders(scope)[statement.name] == [statement]
+    return is_function or isinstance(statement, syntax.IMPORTS)
 
 
 def _call(w: World, node: ast.FunctionDef | ast.AsyncFunctionDef, owner: Class | None) -> None:

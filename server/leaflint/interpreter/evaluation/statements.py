@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from enum import Enum, auto
+from itertools import takewhile
 from typing import Any, Final
 
 from leaflint.index import signs, syntax
@@ -114,12 +115,22 @@ def _switch_that_hides_training(m: Machine, node: ast.If, taken: bool) -> str:
 
 
 def _prefers_body(m: Machine, node: ast.If) -> bool:
-    """An open test goes towards training, or else stays in the function."""
+    """An open test goes towards training, or else stays in the function, unless that is sure to raise."""
     if m.frame.is_main_line and (own := signs.of(m.frame.namespace.file)).may_train(node):
         in_body, in_rest = (any(map(own.may_train, side)) for side in (node.body, node.orelse))
         if in_body != in_rest and not (in_body and _body_leaves(node)):
             return in_body
-    return not _body_leaves(node)
+    function = m.frame.function
+    return not _body_leaves(node) or (function is not None and node in _choices_before_a_raise(function.node))
+
+
+@syntax.per_node
+def _choices_before_a_raise(function: FunctionNode) -> set[ast.If]:
+    """The tests of a function that returns from one of its branches, and raises if none fits."""
+    if isinstance(function, ast.Lambda) or not syntax.gives_up(function.body):
+        return set()
+    last = list(takewhile(lambda each: isinstance(each, ast.If), reversed(function.body[:-1])))
+    return {each for each in syntax.statements_in(last) if isinstance(each, ast.If) and not syntax.gives_up(each.body)}
 
 
 @syntax.per_node

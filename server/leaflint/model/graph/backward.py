@@ -125,6 +125,7 @@ def _check(w: World, backward: Backward, node: Node, walk: Walk) -> None:
         if len(saved.writes) != saved.version:
             fault = Overwritten(backward.site, backward, node, saved, saved.writes[saved.version])
             fault.presumes = crossings.on_the_way_to(node, walk)
+            fault.presumes += crossings.on_needing(saved.tensor, node, walk, fault.write.step)
             if node.walked_by is not None:
                 fault.user, fault.bridge = _bridge(walk, node, node.walked_by)
             _fail(w, backward, fault)
@@ -268,7 +269,9 @@ def _is_unused(w: World, backward: Backward, tensor: Tensor, target: Target, wal
     roots = backward.roots
     if w.trace.passed_over(tensor.site.time) or not roots or not all(root.traced for root in roots):
         return False
-    return not backward.open or all(tensor.site.time > root.site.time and not root.writes for root in roots)
+    # The weight of an unknown layer is there long before the run first meets it.
+    is_newer = tensor.lost_at is not tensor.site and all(tensor.site.time > root.site.time for root in roots)
+    return not backward.open or (is_newer and not any(root.writes for root in roots))
 
 
 def _gradient(w: World, backward: Backward, tensor: Tensor, walk: Walk, target: Target, seed: Value) -> Tensor:

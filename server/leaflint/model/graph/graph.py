@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final, Literal
 
 from leaflint.interpreter.state.frames import Site
-from leaflint.model.events import AbsentGradUsed, FlagSet, Refused, Step
+from leaflint.model.events import AbsentGradUsed, BufferTracked, FlagSet, Refused, Step
 from leaflint.model.graph.tensors import Cut, CutKind, Edge, Maybe, Node, Saved, Tensor, Write, either, mode_at
 from leaflint.model.world import World
 
@@ -256,6 +256,8 @@ def rewrite_history(w: World, target: Tensor, node: Node, requires_grad: Maybe) 
     _move_retainer(owner)
     if w.presumes_graphs:
         w.rewritten.append(owner)
+    if owner.buffer_of is not None and owner.requires_grad:
+        w.trace.add(BufferTracked(node.site, *owner.buffer_of, owner, node))
     other = owner.possible_base
     if other is not None and other.requires_grad and other.is_leaf and requires_grad:
         owner.possible_base = None  # The write would raise if they shared memory.

@@ -135,6 +135,11 @@ class Cut:
     is_scored: bool = False
     """For a sample: `log_prob` of its distribution was taken afterwards."""
 
+    @property
+    def may_be_meant(self) -> bool:
+        """Nobody keeps a layer from learning by going through a number, an array or a copy."""
+        return self.kind not in ("copy", "item", "numpy")
+
     def history(self, past_cuts: bool = True) -> Iterator[Cut]:
         pending, seen = [self], {self}
         while pending:
@@ -203,6 +208,8 @@ class Tensor(Foreign):
     is_parameter = False
     owner: Instance | None = None
     name = ""
+    buffer_of: tuple[Instance, str] | None = None
+    """The module that has it as a buffer, and under which name."""
     stands_for: Symbol | None = None
     """It represents all the parameters of this unknown module."""
     flagged_at: Site | None = None

@@ -168,6 +168,7 @@ def _register(is_buffer: bool, w: World, instance: Instance, state: ModuleState,
     attributes.store_plainly(w.m, instance, name, value, call.node)
     if is_buffer:
         state.buffers.add(name)
+        modules.note_buffer(w, instance, name, value, w.m.site(call.node))
 
 
 def _add_module(w: World, instance: Instance, state: ModuleState, call: Call) -> None:

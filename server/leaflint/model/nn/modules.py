@@ -22,7 +22,7 @@ from leaflint.interpreter.state.values import (
     Value,
 )
 from leaflint.model.descriptions import Body
-from leaflint.model.events import Distributed, ModeSwitch, Refused, Stored
+from leaflint.model.events import BufferTracked, Distributed, ModeSwitch, Refused, Stored
 from leaflint.model.graph.tensors import Maybe, Tensor
 from leaflint.model.ops.opdata import find_layer
 from leaflint.model.ops.optable import Layer
@@ -242,4 +242,13 @@ def store(w: World, instance: Instance, name: str, value: Value, node: ast.AST) 
         tensor.owner, tensor.name = instance, name
     if tensor is not None or isinstance(value, (Instance, Seq, Table)):
         w.trace.add(Stored(site, instance, name, value))
+    if state is not None and name in state.buffers:
+        note_buffer(w, instance, name, value, site)
     instance.attributes[name] = value
+
+
+def note_buffer(w: World, instance: Instance, name: str, value: Value, site: Site) -> None:
+    if (tensor := shadows.known_tensor(value)) is not None:
+        tensor.buffer_of = instance, name
+        if tensor.node is not None and tensor.requires_grad:
+            w.trace.add(BufferTracked(site, instance, name, tensor, tensor.node))

@@ -60,7 +60,10 @@ def leave(w: World, tensor: Tensor, node: ast.AST, kind: CutKind, sort: Sort) ->
     symbol = w.m.unknown(node, sort=sort)
     if tensor.cut is not None:
         w.trace.add(ReadOut(symbol.site, tensor))
-    cut = graph.cut_behind(w, kind, symbol.site, [tensor])
+    # `loss.detach().item()` is another spelling of `loss.item()`.
+    is_detached_for_it = kind == "item" and tensor.site.statement is symbol.site.statement and not tensor.has_own_flag
+    source = tensor.detached_from if is_detached_for_it and tensor.op in ("detach", "data") else None
+    cut = graph.cut_behind(w, kind, symbol.site, [source or tensor])
     if cut is not None:
         notes_of(symbol).cut = cut
     return symbol

@@ -136,7 +136,7 @@ def pick_variant(w: World, op: Op, arguments: dict[str, Value], training: Maybe 
         return op
     second = arguments.get(op.parameters[1], arguments.get("other"))
     if Variant.DIM in variants:
-        if isinstance(second, Tensor):
+        if isinstance(second, Tensor) or ((tensor := shadows.known_tensor(second)) and tensor.requires_grad):
             return variants.get(Variant.OTHER)
         return op if second is None else variants[Variant.DIM] if is_number(second) else None
     if Variant.SCALAR in variants and is_number(second):

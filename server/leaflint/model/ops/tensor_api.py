@@ -228,7 +228,9 @@ def operate(w: World, name: str, operands: tuple[Value, ...], node: ast.AST, in_
     """An operator, at least one of whose operands is known to be a tensor."""
     left, right = operands[0], operands[-1]
     if (left is None or right is None) and name not in ("eq", "ne"):
-        return w.m.unknown(node)  # Python would refuse it, so the real program has something else here.
+        # Python would refuse it, so the real program has something else here, or never takes this path.
+        w.computes_with_none.add(w.m.statement)
+        return w.m.unknown(node)
     if type(left) in _NO_OPERANDS or type(right) in _NO_OPERANDS:
         return MISSING
     if shadows.known_tensor(left) is not None:

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Iterator
 from typing import Final
 
+from leaflint.interpreter.evaluation.calls import owner_of
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.values import PARTS
-from leaflint.model.events import Backward
+from leaflint.model.events import Backward, Step
 from leaflint.model.graph.tensors import Edge, Node, Tensor, upstream
 from leaflint.model.graph.walks import Walk
 
@@ -32,10 +33,21 @@ def on_walking_again(node: Node, walk: Walk, earlier: Backward) -> tuple[Presump
     return ()
 
 
+def on_needing(weights: Tensor, node: Node, walk: Walk, step: Step | None) -> tuple[Presumption, ...]:
+    """A single layer saves its weight only for an input that needs a gradient, as every later layer's does."""
+    if weights.stands_for is None or any(edge.sure and not edge.tensor.is_parameter for edge in node.edges):
+        return ()
+    name, into = _name_of(node), _edges_into(node, [walk.route(node)[0][1]])
+    if step is None or any(_is_one_of_several(edge.tensor) for edge in into):
+        return (Presumption(Ground.GUESSED, f"if that result of `{name}` needs the weights that were changed"),)
+    return (Presumption(Ground.USUAL, f"if `{name}` has more than one layer"),)
+
+
 def _passes_gradients_back(call: Node) -> Presumption:
     written = call.site.node
     count = len(written.args) + len(written.keywords) if isinstance(written, ast.Call) else 0
-    if count <= _MOST_PLAIN_ARGUMENTS:
+    is_part_of_a_layer = owner_of(call.callee) is not None  # As `self.propagate` is, from a library's base class.
+    if count <= _MOST_PLAIN_ARGUMENTS or is_part_of_a_layer:
         return Presumption(Ground.USUAL, f"if `{_name_of(call)}` keeps the graph")
     return Presumption(Ground.GUESSED, f"unless `{_name_of(call)}` detaches what it is given")
 

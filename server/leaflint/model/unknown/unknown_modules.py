@@ -236,13 +236,13 @@ def call(w: World, symbol: Symbol, call: Call) -> Value:
 
 
 def presume_ordinary(w: World, result: Tensor, node: Node, weights: Tensor | None) -> None:
-    """An ordinary module is differentiable in its inputs, and saves its weights if one of them needs a gradient."""
+    """An ordinary module is differentiable in its inputs, and saves its weights. `crossings.py` says how surely."""
     result.requires_grad = result.traced = node.frees = True
     result.grad_known, result.retains = True, False
     inputs = [edge for edge in node.edges if edge.tensor.requires_grad and not edge.tensor.is_parameter]
     for edge in inputs[:1]:
         edge.sure = edge.sure or edge is node.edges[0] or not _may_be_state(edge, node)
-    if weights is not None and inputs and inputs[0].sure:
+    if weights is not None:
         graph.save(w, node, weights)
 
 

@@ -115,7 +115,7 @@ class StepOrder:
             gradient.unapplied -= parts
             self._applied[gradient.backward.place] |= gradient.parts & parts
         self._clears.clear()
-        state.was_served |= bool(present or lost) or not is_sure
+        state.was_served |= bool(present) or _were_its_own(lost) or not is_sure
         state.last_step, state.last_backward, state.waiting_schedules = act, self._gradients.last, []
         state.unclipped = parts if new and not any(each.is_clipped(parts) for each in new) else frozenset()
 
@@ -138,7 +138,7 @@ class StepOrder:
         elif lost and lost[-1].gradient is last:
             story = [(last.backward, "computes gradients")]
             self.slips.append(Slip(mistakes.WIPED, lost[-1].clear, step, story, optimizer))
-        elif not lost and state.last_step is not None and state.last_step.place == step.place:
+        elif not _were_its_own(lost) and state.last_step is not None and state.last_step.place == step.place:
             has_run = last is not state.last_backward
             story = [(last.backward, "reaches only other parameters")] if last and has_run else []
             mistake = mistakes.UNREACHED if has_run else mistakes.NO_BACKWARD
@@ -224,3 +224,8 @@ def _is_lost_from_its_window(gradient: Gradient, summed: set[Hashable]) -> bool:
 
 def _is_of_no_use(gradient: Gradient) -> bool:
     return not (gradient.steps or gradient.is_read)
+
+
+def _were_its_own(lost: list[Loss]) -> bool:
+    """What another optimizer has applied, as a generator's does, only passed through these parts."""
+    return not all(each.gradient.steps for each in lost)

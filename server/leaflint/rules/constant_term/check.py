@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from typing import Final
 
@@ -128,7 +129,16 @@ def _is_meant(cut: Cut, node: Node) -> bool:
     if cut.kind not in ("detach", "data", "no_grad"):
         return False
     is_subtracted = node.op in _DIFFERENCES
-    return is_subtracted or any(edge.tensor.shape == () or edge.tensor.loss_of for edge in cut.edges)
+    if is_subtracted or any(edge.tensor.loss_of for edge in cut.edges):
+        return True
+    is_trained_apart = any(isinstance(edge.target, Node) and edge.target.walked_by for edge in cut.edges)
+    return any(edge.tensor.shape == () for edge in cut.edges) and (is_trained_apart or not _is_weighted(cut))
+
+
+def _is_weighted(cut: Cut) -> bool:
+    """Nobody weighs a term that is only there to be shown."""
+    products = (each for each in ast.walk(cut.site.statement) if isinstance(each, ast.BinOp))
+    return any(isinstance(each.op, ast.Mult) and cut.site.node in (each.left, each.right) for each in products)
 
 
 def _may_be_a_target(cut: Cut, own: list[Edge], end: Event) -> bool:

@@ -20,8 +20,6 @@ from leaflint.rules.diagnosis import name_of
 from leaflint.rules.evidence.stacks import runs_under
 
 _SETS_WEIGHTS: Final = frozenset({"load_state_dict", "copy_", "from_pretrained", "eval"})
-_NEVER_MEANT: Final = frozenset({"copy", "item", "numpy"})
-"""Nobody freezes a layer in these ways."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +58,7 @@ def starved_by_cuts(trace: Trace) -> list[Starved]:
             if (
                 behind
                 and cut.site.node not in found
-                and (is_known or cut.kind in _NEVER_MEANT or _cuts_off_a_new_layer(trace, cut, behind, end))
+                and (is_known or not cut.may_be_meant or _cuts_off_a_new_layer(trace, cut, behind, end))
             ):
                 found[cut.site.node] = Starved(cut, end, sorted(behind, key=lambda leaf: leaf.site.time))
             blamed.update(behind)

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from typing import Final
 
 from leaflint.interpreter.state.values import Instance
-from leaflint.model.events import Kept, Returned, Step, Stored
+from leaflint.model.events import BufferTracked, Kept, Returned, Step
 from leaflint.model.graph.tensors import Node, Tensor, upstream
-from leaflint.model.nn import modules
 from leaflint.model.trace import Trace
-from leaflint.model.unknown.shadows import known_tensor
 from leaflint.rules.diagnosis import Diagnosis, earlier, name_of
 from leaflint.rules.policy import Cost
 
@@ -49,14 +47,11 @@ def of_weights(trace: Trace) -> Iterator[Diagnosis]:
 def in_buffers(trace: Trace) -> Iterator[Diagnosis]:
     """A `forward` with no caller in sight blends each batch into a buffer, and no backward is seen to free it."""
     latest: dict[tuple[Instance, str], Node] = {}
-    for stored in trace.of(Stored) if trace.of(Returned) and not trace.fails() else ():
-        tensor, state = known_tensor(stored.value), modules.state_of(stored.module)
-        if tensor is None or tensor.node is None or not tensor.requires_grad or state is None:
+    for stored in trace.of(BufferTracked) if trace.of(Returned) and not trace.fails() else ():
+        before, latest[stored.module, stored.name] = latest.get((stored.module, stored.name)), stored.node
+        if before is None or before.site.loop_between(stored.site) is None:
             continue
-        before, latest[stored.module, stored.name] = latest.get((stored.module, stored.name)), tensor.node
-        if before is None or stored.name not in state.buffers or before.site.loop_between(stored.site) is None:
-            continue
-        if before in upstream(tensor.node.edges, sure_only=True):
+        if before in upstream(stored.node.edges, sure_only=True):
             yield Diagnosis(
                 "graph-leak",
                 Cost.HARMS,
@@ -67,7 +62,7 @@ def in_buffers(trace: Trace) -> Iterator[Diagnosis]:
                 story=[(before.site, f"the graph so far ends here{earlier(before.site, stored.site)}")],
                 advice="update it from detached values, or under `torch.no_grad()`",
                 variant="average",
-                tensor=tensor,
+                tensor=stored.tensor,
             )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from leaflint.index.facts import facts_of
-from leaflint.index.syntax import last_name
+from leaflint.index.syntax import FunctionNode, binders
 from leaflint.interpreter.state.frames import Loop, Site
 from leaflint.interpreter.state.values import Seq
 from leaflint.model.events import Kept
@@ -56,12 +56,15 @@ def _is_local_to_one_pass(store: Store, site: Site) -> bool:
     if store.container is not None and not (isinstance(store.container, Seq) and store.container.born >= called_at):
         return False
     own = [loop for loop in written_loops(site) if loop.started > called_at]
-    return len(own) == 1 and _walks_data(own[0])
+    return len(own) == 1 and _walks_data(own[0], function.node)
 
 
-def _walks_data(loop: Loop) -> bool:
+def _walks_data(loop: Loop, function: FunctionNode) -> bool:
     """A loop that counts, or waits for a condition, may go on for the whole training."""
     if not isinstance(loop.node, ast.For):
         return False
-    calls = {last_name(node.func) for node in ast.walk(loop.node.iter) if isinstance(node, ast.Call)}
+    source = loop.node.iter
+    # As after `bar = tqdm(range(steps))`.
+    makers = [] if isinstance(function, ast.Lambda) else binders(function).get(getattr(source, "id", ""), [])
+    calls = {name for each in (source, *makers) for name in facts_of(each).calls}
     return "len" in calls or calls.isdisjoint(("range", "trange", "count", "cycle"))

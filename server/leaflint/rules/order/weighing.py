@@ -12,6 +12,7 @@ from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.values import MISSING, Instance, Symbol
 from leaflint.model.events import Backward, Clear, Clip, LayerCall, Optimizer, Step, UnknownCall
+from leaflint.model.graph.tensors import Tensor
 from leaflint.model.optim.optimizers import is_open, may_wrap
 from leaflint.model.optim.scalers import ScalerCall
 from leaflint.model.trace import Power, Trace
@@ -160,10 +161,23 @@ def _follows_a_forward(trace: Trace, slip: Slip) -> bool:
     return (
         earlier[-1].loop_between(step.site) is not None
         and bool(trace.between(LayerCall, start, end) or trace.between(UnknownCall, start, end))
-        and not any(tensor.ever_reached for tensor in (*step.held, step.optimizer.rest))
+        and not _is_reached_for_its_own_sake(trace, step)
         and not trace.passed_over(start, end)
         and not trace.fails()
     )
+
+
+def _is_reached_for_its_own_sake(trace: Trace, step: Step) -> bool:
+    """A backward that another optimizer applies may only pass through, as a generator's does through its critic."""
+    reached = {tensor for tensor in (*step.held, step.optimizer.rest) if tensor.ever_reached}
+    passed: set[Tensor] = set()
+    for backward in trace.of(Backward) if reached else ():
+        own = [each for each in backward.contributions if each.leaf in reached]
+        is_for_another = any(each.stepped_by for each in backward.contributions)
+        if not reached.isdisjoint(backward.possible) or any(each.used or not is_for_another for each in own):
+            return True
+        passed.update(each.leaf for each in own)
+    return passed != reached
 
 
 def _is_wholly_seen(trace: Trace, slip: Slip) -> bool:

@@ -84,7 +84,8 @@ def _counts(slip: Slip, roles: Roles) -> bool:
         return False
     # Between two calls of the function, its caller may do the rest.
     turns = {[*act.origin.iterations()][-1].index for act in slip.acts}
-    if len(turns) > 1 and slip.mistake not in _OF_WINDOWS:
+    is_in_a_window = slip.mistake is mistakes.UNSCALED_TWICE and slip.blamed.origin.iteration.loop.periodic
+    if len(turns) > 1 and slip.mistake not in _OF_WINDOWS and not is_in_a_window:
         return False
     if slip.mistake in (mistakes.PILED, mistakes.STEPPED_TWICE):
         return key in roles.built | roles.cleared or bool(slip.shows_at.place.scaler)  # Another may clear by itself.

@@ -102,11 +102,11 @@ def _only_ends(jumps: list[ast.stmt]) -> bool:
 def paths_through(outline: Outline, root: ast.AST, roles: Roles) -> Iterator[Path]:
     """Each question has one answer for a whole path. A function whose counter is not its own is called repeatedly."""
     pending: list[dict[Hashable, bool]] = [{}]
-    work, wrapped = 0, roles.steppers | roles.schedulers.keys()
+    work, wrapped, windows = 0, roles.steppers | roles.schedulers.keys(), _arguments_that_end_a_window(outline, root)
     while pending:
         answers = pending.pop()
         known = len(answers)
-        walk = _Walk(answers, _MOST_WORK - work, wrapped)
+        walk = _Walk(answers, _MOST_WORK - work, wrapped, windows)
         walk.repeat(Repeat(root, "", outline), 1)
         work += walk.time
         asked = list(answers.items())
@@ -114,10 +114,22 @@ def paths_through(outline: Outline, root: ast.AST, roles: Roles) -> Iterator[Pat
         yield walk.path
 
 
+def _arguments_that_end_a_window(outline: Outline, root: ast.AST) -> set[Key]:
+    """Under such a one the function steps and clears, but not runs backward. So its caller counts the batches."""
+    backwards = calls_in(outline, Kind.BACKWARD)
+    scopes = {call.scope for call in calls_in(outline) if call.scope.node is root} if backwards else ()
+    arguments = {scope.key(ast.Name(name)) for scope in scopes for name in scope.parameters}
+    branches = [each for each in items_in(outline) if isinstance(each, Branch) and each.test in arguments]
+    kinds = {each: {call.kind for call in calls_in(each.body)} for each in branches}
+    ending = {str(each.test) for each in branches if kinds[each] >= {Kind.STEP, Kind.CLEAR}}
+    others = (each for each in branches if Kind.BACKWARD in kinds[each] or _acts(list(items_in(each.orelse))))
+    return ending - {each.test for each in others}
+
+
 class _Walk:
-    def __init__(self, answers: dict[Hashable, bool], allowance: int, wrapped: set[Key]) -> None:
+    def __init__(self, answers: dict[Hashable, bool], allowance: int, wrapped: set[Key], windows: set[Key]) -> None:
         self.path, self.time = Path(), 0
-        self._answers, self._allowance, self._wrapped = answers, allowance, wrapped
+        self._answers, self._allowance, self._wrapped, self._windows = answers, allowance, wrapped, windows
         self._turn: Iteration | None = None
         self._counts: Counter[Key] = Counter()
         self._members: dict[Key, Iteration] = {}
@@ -190,7 +202,7 @@ class _Walk:
                 return self._recalled[variable] if variable in self._recalled else self._holds(inner)
             case Due():
                 return self._is_due(test) if test is not SYNCS else self._syncs is not False
-        return self._answers.setdefault(test, True)
+        return self._is_due(Due(test, 1, test)) if test in self._windows else self._answers.setdefault(test, True)
 
     def _is_due(self, due: Due) -> bool:
         """Two counters, or two periods, may or may not be in phase."""

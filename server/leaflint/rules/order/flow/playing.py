@@ -68,8 +68,13 @@ class _Player:
             machine.scaling.update(act, self._identity(call.subject))
         elif call.kind is Kind.OTHER:
             self.doubt(roles.doubts[call])
+        elif call.kind is Kind.READ:
+            self.doubt(Doubt(uses=True))
+        elif getattr(call.node, "attr", "") == "grad":  # It may divide by the scale, but calls no scaler.
+            self.doubt(Doubt(uses=True, clears=True, fills=True))
+            machine.scaling.allow_for_the_scale()
         else:
-            self.doubt(Doubt(uses=True) if call.kind is Kind.READ else self._anything)
+            self.doubt(self._anything)
 
     def _clear(self, act: Act, call: Call) -> None:
         if call.subject not in self._everything and not self._roles.is_own_model(call):
