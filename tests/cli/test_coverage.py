@@ -111,3 +111,26 @@ def test_bad_input_is_named_and_the_rest_is_still_listed(leaflint, project, tmp_
 def test_a_step_that_fails_was_still_followed(leaflint, project):
     project(model=MODEL.replace("self.body(x)", "self.body(x).exp().add_(1)"), train=TRAIN)
     assert leaflint("coverage").out == "engine.py:2:5: followed\n"
+
+
+@pytest.mark.parametrize(
+    ("elsewhere", "status"),
+    [("self.pool = pool", "followed"), ("net.pool = pool", "partly followed")],
+)
+def test_a_part_that_nothing_gives_the_model_is_taken_to_be_absent(leaflint, tmp_path, elsewhere, status):
+    (tmp_path / "train.py").write_text("from model import Net\ndef train(net: Net, x):\n    net(x).sum().backward()\n")
+    (tmp_path / "model.py").write_text(
+        f"""\
+import torch
+class Other:
+    def attach(self, net, pool):
+        {elsewhere}
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.only = torch.nn.Linear(2, 2)
+    def forward(self, x):
+        return self.pool(self.only(x)) if hasattr(self, "pool") else self.only(x)
+"""
+    )
+    assert leaflint("coverage").out.startswith(f"train.py:3:5: {status}")

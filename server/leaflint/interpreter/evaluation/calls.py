@@ -156,6 +156,8 @@ def call_modelled(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         return container_methods.on_sequence(m, receiver, name, call)
     if type(receiver) is Table:
         return container_methods.on_table(m, receiver, name, call)
+    if name == "split":
+        receiver = m.observed(receiver)
     if type(receiver) is str:
         return container_methods.on_text(m, receiver, name, call)
     if (type(receiver) is Instance or type(receiver) is Class) and (

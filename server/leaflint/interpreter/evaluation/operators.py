@@ -155,6 +155,7 @@ def _on_containers(m: Machine, name: str, left: Value, right: Value, node: ast.A
         return joined
     if name != "mul" or not isinstance(right, (int, Symbol)):
         return MISSING
+    right = m.observed(right)
     times = max(right, 0) if type(right) is int and right <= _LONGEST_REPEAT else None
     repeated = Seq(left.kind, [], Extent.SAMPLED if times is None else left.extent, m.clock, node=node)
     containers.extend(repeated, Seq(left.kind, left.items * (2 if times is None else times)))

@@ -47,6 +47,20 @@ def check_attribute(m: Machine, instance: Instance, name: str, node: ast.AST) ->
         _refuse(m, "AttributeError", f"`{cls.name}` has no attribute `{name}`", m.site(node))
 
 
+def is_assigned_in_sight(m: Machine, instance: Instance, attribute: str) -> bool:
+    """Whether a statement in any file of the run may give the object this attribute."""
+    if any(cls.node and f".{attribute} =" in _mentioned_in(cls.node) for cls in instance.cls.lineage):
+        return True
+    return any(attribute in _assigned_from_outside(each.whole_file().tree) for each in m.namespaces.values())
+
+
+@syntax.per_node
+def _assigned_from_outside(tree: ast.Module) -> set[str]:
+    """The attributes that a file assigns on anything but a method's own `self`."""
+    targets = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
+    return {target.attr for target in targets if getattr(target.value, "id", "") != "self"}
+
+
 def check_call(m: Machine, function: Function, call: Call, misfit: str) -> None:
     """For arguments that do not fit. A decorator may change them, and so may a subclass that the run does not know."""
     decorators = () if isinstance(function.node, ast.Lambda) else function.node.decorator_list
@@ -89,7 +103,7 @@ def _may_set(file: SourceFile, attribute: str) -> bool:
 
 
 @syntax.per_node
-def _mentioned_in(tree: ast.Module) -> set[str]:
+def _mentioned_in(tree: ast.AST) -> set[str]:
     """Names and attributes as they are, each assigned attribute as `.name =`, and each text in quotes."""
     found = set()
     for node in ast.walk(tree):

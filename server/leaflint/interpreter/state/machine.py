@@ -175,6 +175,11 @@ class Machine:
         """Goes on as if something likely were true. A finding that needs it becomes a warning that names it."""
         return self.decide(label, self.path.plan.get(ASSUMES_MORE, True), node, basis, label).taken
 
+    def observed(self, value: Value) -> Value:
+        """As `likely`, where a mere default is too little to go on: for the length of a list."""
+        is_observed = isinstance(value, Symbol) and value.setting is not None and value.setting.is_observed
+        return self.likely(value) if is_observed else value
+
     def likely(self, value: Value) -> Value:
         """The constant that a value holds on this path, counting defaults; otherwise the value itself."""
         if isinstance(value, Symbol):

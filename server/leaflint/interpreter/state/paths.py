@@ -53,6 +53,8 @@ class Setting:
     """The default has been relied on, so the rest of the run must agree with it."""
     later_tests: dict[ast.stmt, Frame] = field(default_factory=dict)
     """The statements that have tested it after it was decided."""
+    is_observed: bool = False
+    """Its likely value is the one that an audit saw."""
 
 
 @dataclass(eq=False, slots=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from leaflint.interpreter.evaluation import calls, comparisons
+from leaflint.interpreter.evaluation import calls, comparisons, refusals
 from leaflint.interpreter.objects import attributes, catalogues, classes, escape
 from leaflint.interpreter.state.errors import Raised
 from leaflint.interpreter.state.frames import Call, Namespace
@@ -86,9 +86,21 @@ def _hasattr(m: Machine, call: Call) -> Value:
     known = attributes.exists(m, receiver, name) if isinstance(name, str) else None
     if known is not None:
         return known
+    is_unlikely = isinstance(receiver, Instance) and isinstance(name, str) and _is_never_set(m, receiver, name)
+    if is_unlikely and m.assume(f"unless code that is not followed sets `{name}`", call.node):
+        return False
     if isinstance(receiver, Symbol) and isinstance(name, str):
         return comparisons.question(m, receiver, (Asked.HAS_ATTRIBUTE, name), call.node)
     return m.unknown(call.node, sort="number")
+
+
+def _is_never_set(m: Machine, instance: Instance, name: str) -> bool:
+    """By any code in sight, on an object whose classes are all known and make up no attributes."""
+    if instance.cls.node is None or not all(map(m.domain.exports, instance.cls.foreign)):
+        return False
+    if name in instance.attributes or attributes.special(m, instance, "__getattr__") is not MISSING:
+        return False
+    return not (m.domain.has_attribute(instance, name) or refusals.is_assigned_in_sight(m, instance, name))
 
 
 def _callable(m: Machine, call: Call) -> Value:

@@ -198,4 +198,4 @@ def _make_likely(w: World, symbol: Symbol, seen: object, name: str) -> None:
         if seen is not None and symbol.meaning is None:
             symbol.sort, symbol.inert = "text" if isinstance(seen, str) else "number", True
         if not (symbol.setting.pinned or symbol.setting.left_default) and symbol.truth is None:
-            symbol.likely = seen
+            symbol.likely, symbol.setting.is_observed = seen, True
