@@ -18,6 +18,22 @@ EXTENSION = WITH_STATUS | {"experimental": {"leaflintStatus": True, "leaflintAud
 STEP = "loss.backward()"
 # Only the run shows that `act` is a `Tanh`, which saves its result.
 MISTAKE = "self.act(x))", "self.act(x).mul_(2))"
+SIZED_BY_SETTINGS = """\
+import argparse
+import torch
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--depth", type=int, default=1)
+parser.add_argument("--heads", default="4,4")
+args = parser.parse_args()
+widths = [4] * args.depth + [int(width) for width in args.heads.split(",")]
+model = torch.nn.Sequential(*[torch.nn.Linear(4, width) for width in widths])
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for batch in torch.randn(9, 4):
+    optimizer.zero_grad()
+    model(batch).sum().backward()
+    optimizer.step()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +144,29 @@ async def test_a_damaged_summary_is_refused(editor, tmp_path, summary):
         (tmp_path / "bad.json").write_text(json.dumps(content | {"learned": content["learned"] | damage}))
         with pytest.raises(JsonRpcInvalidParams, match=cause):
             await editor.command(LOAD, "bad.json")
+
+
+async def test_the_audited_script_is_checked_with_a_file_that_only_a_run_imports(start, tmp_path, summary):
+    editor = await start()
+    model = editor.open(tmp_path / "networks.py")
+    await editor.command(LOAD, summary)
+    editor.replace(model, *MISTAKE)
+
+    def files_of_stories():
+        return {step.location.uri for found in editor.latest(model) or () for step in found.related_information}
+
+    await editor.until(lambda: (tmp_path / "engine.py").as_uri() in files_of_stories())
+
+
+async def test_the_button_asks_for_a_script_if_none_imports_the_file(start, tmp_path):
+    editor = await start(capabilities=EXTENSION)
+    button, _ = await editor.all_lenses(editor.open(tmp_path / "engine.py", (PROJECT / "engine.py").read_text()))
+    assert (button.title, list(button.arguments)) == ("Audit a script to follow this step", ["ask"])
+
+
+def test_a_setting_that_the_run_saw_gives_the_length_of_a_list(tmp_path):
+    (tmp_path / "train.py").write_text(SIZED_BY_SETTINGS)
+    summary = asyncio.run(audit(tmp_path))
+    for options, ending in ([], "every parameter in sight"), (["--summary", summary], "6 of 6 parameters"):
+        command = [sys.executable, "-m", "leaflint", "coverage", *options]
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout.strip().endswith(ending)

@@ -25,9 +25,11 @@ export class Audits implements vscode.Disposable {
     private readonly selection: PythonSelection,
   ) {}
 
-  /** A lens names the script by its URI, and so does a menu. Otherwise it is the file in front. */
+  /** A menu names the script by its URI, and so does a lens that knows it. Otherwise it is the file in front. */
   async run(named?: unknown): Promise<void> {
-    const obstacle = await this.attempt(scriptFrom(named));
+    const script = named === "ask" ? await pickScript() : scriptFrom(named);
+    if (named === "ask" && !script) return;
+    const obstacle = await this.attempt(script);
     if (obstacle) void vscode.window.showWarningMessage(obstacle);
   }
 
@@ -108,6 +110,15 @@ function inEditorTheme(html: string): string {
 interface Loaded {
   shown: number;
   outdated: number;
+}
+
+/** Scripts mostly lie near the top of a project, so those come first. */
+async function pickScript(): Promise<vscode.Uri | undefined> {
+  const files = await vscode.workspace.findFiles("**/*.{py,ipynb}", "**/{.*,site-packages,node_modules}/**");
+  const items = files
+    .map((uri) => ({ label: vscode.workspace.asRelativePath(uri), uri, depth: uri.path.split("/").length }))
+    .sort((one, other) => one.depth - other.depth || one.label.localeCompare(other.label));
+  return (await vscode.window.showQuickPick(items, { placeHolder: "The script that trains this" }))?.uri;
 }
 
 function scriptFrom(named: unknown): vscode.Uri | undefined {

@@ -29,7 +29,7 @@ Position = list[Any]
 def learned_from(record: dict[str, Any] | None, folder: Path) -> dict[str, Any]:
     """Paths are relative to `folder`."""
     notes = _Notes(record or {"calls": [], "settings": [], "results": [], "lines": [], "attributes": []}, folder)
-    return {"format": FORMAT, "files": notes.by_file()}
+    return {"format": FORMAT, "script": notes.script(), "files": notes.by_file()}
 
 
 class _File:
@@ -110,6 +110,10 @@ class _Notes:
         self._add_results()
         self._add_settings()
         return {name: file.as_json() for name, file in sorted(self._files.items()) if file}
+
+    def script(self) -> str | None:
+        path = self._record.get("script")
+        return self._name(path) if path and self._file(path) else None
 
     def _name(self, path: str) -> str:
         return Path(os.path.relpath(self._folder / path, self._folder)).as_posix()
@@ -195,6 +199,8 @@ class _Notes:
     def _add_settings(self) -> None:
         texts = (file.source.text for file in self._files.values() if file)
         words = {part for text in texts for word in _WORD.findall(text) for part in (word, *word.split("."))}
+        nodes = (node for file in self._files.values() if file for node in ast.walk(file.tree))
+        words.update(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
         for path, line, function, name, value in self._record["settings"]:
             if (file := self._file(path)) is None or (function[0] == "<" and function != "<module>"):
                 continue

@@ -90,6 +90,8 @@ class Checker:
         while not self._board.is_fresh(REPORT):
             with contextlib.suppress(Cancelled):
                 await self._check(REPORT, Urgency.ASKED)
+        self._scripts.audits_changed()
+        self._changed.set()
 
     async def run(self) -> None:
         while True:

@@ -50,6 +50,15 @@ class Folder(Project):
         self._audits.clear()
         self.lessons = self._audits.lessons()
 
+    def reread_audits(self) -> None:
+        self._audits = KeptAudits(self.root)
+        self.lessons = self._audits.lessons()
+
+    def scripts_using(self, path: Path) -> list[Path]:
+        """The one that an audit ran through the file, and then those that import it."""
+        audited = self.lessons.scripts.get(path)
+        return list(dict.fromkeys([*([audited] if audited and audited.is_file() else ()), *self.importers_of(path)]))
+
     def real_path(self, path: Path) -> Path:
         if path not in self._real_paths:
             self._real_paths[path] = real_path(path)

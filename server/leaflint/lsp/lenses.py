@@ -22,6 +22,8 @@ from leaflint.source.span import Span
 EXPLAIN = "leaflint.explainStep"
 AUDIT = "leaflint.audit"
 """The editor's own command, which takes a script's URI."""
+_ASK_WHICH = "ask"
+"""In the place of that URI, if no script is seen to run the file."""
 _MOST_NAMED = 8
 
 
@@ -42,9 +44,9 @@ def _commands(subject: Subject, site: TrainingSite, stories: list[Problem]) -> I
     if told is None:
         is_audited = _is_audited(project, site.span)
         script = None if is_audited else _script_to_audit(project, subject)
-        if script and subject.workspace.client.audits:
-            title = f"Audit {script.name} to follow this step"
-            yield types.Command(_plain(title), AUDIT, arguments=[script.as_uri()])
+        if not is_audited and subject.workspace.client.audits:
+            title = f"Audit {script.name if script else 'a script'} to follow this step"
+            yield types.Command(_plain(title), AUDIT, arguments=[script.as_uri() if script else _ASK_WHICH])
         told = _of_unfollowed(site, places, _help(site, script, is_audited=is_audited))
     title, explanation, cause = told
     yield types.Command(_plain(title), EXPLAIN, arguments=[explanation, *([places.location(cause)] if cause else ())])

@@ -41,6 +41,11 @@ class Scripts:
         self._worker.change(invalidate)
         self._searches.clear()
 
+    def audits_changed(self) -> None:
+        for project in self._projects.values():
+            self._worker.change(project.reread_audits)
+        self._searches.clear()
+
     def importing(self, path: Path) -> list[Path] | None:
         """None while the search is under way; `on_found` is called when it ends."""
         search = self._started(path)
@@ -64,7 +69,7 @@ class Scripts:
         if project is None:
             return []
         try:
-            scripts = await self._worker.run(lambda _: project.importers_of(path))
+            scripts = await self._worker.run(lambda _: project.scripts_using(path))
         except Cancelled:  # It is asked again.
             return []
         except Exception:

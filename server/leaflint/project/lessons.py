@@ -83,11 +83,14 @@ class Lessons:
     files: Mapping[Path, FileLessons] = field(default_factory=dict)
     digest: str = ""
     """Tells one state of knowledge from another."""
+    scripts: Mapping[Path, Path] = field(default_factory=dict)
+    """For a file, the script whose run last went through it, though perhaps by no import that reading can find."""
 
     @classmethod
     def of(cls, audits: Iterable[tuple[Path, Any]]) -> Lessons:
         """Takes each audit's folder and `learned`, the latest last. Raises `LessonsError`."""
         files: dict[Path, FileLessons] = {}
+        scripts: dict[Path, Path] = {}
         digest = ""
         for folder, learned in audits:
             try:
@@ -97,9 +100,11 @@ class Lessons:
                 for name, listed in learned["files"].items():
                     path, own = _path(folder, name), _file_lessons(listed, folder, digest)
                     files[path] = files[path].with_later(own) if path in files else own
+                    if learned.get("script") not in (None, name):
+                        scripts[path] = _path(folder, learned["script"])
             except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 raise LessonsError(f"its field `learned` is damaged ({error!r})") from error
-        return cls(files, digest)
+        return cls(files, digest, scripts)
 
 
 def _path(folder: Path, name: str) -> Path:

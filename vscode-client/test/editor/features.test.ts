@@ -63,6 +63,9 @@ scenario("the lens on a backward leads to the reason, and the status owns up to 
   await editor.see(".notification-toast", /leaflint: Audit a run of[^]*annotate .actor. with its class/);
   await editor.see(".statusbar-item", "Ln 1,");
   await editor.command("Notifications: Clear All Notifications");
+  // Nothing imports this file, so the button asks which script to run.
+  await (await editor.see(".codelens-decoration a", /Audit.a.script/)).click();
+  await editor.see(".quick-input-list .monaco-list-row", "gates/classify.py");
 });
 
 scenario("a hover describes a tensor", "hover", async () => {

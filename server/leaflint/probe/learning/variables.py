@@ -20,6 +20,7 @@ class Variables:
         """The tensors that a line's frame held when it was first met, and the modules that it has held."""
         self._attributes: dict[tuple[str, str], list[callees.Met]] = {}
         """By a class's file, and `Class.name`."""
+        self._script: str | None = None
         self._line_of: dict[Spot, int] = {}
         self._last_read: dict[CodeType, tuple[int, int]] = {}
 
@@ -34,6 +35,8 @@ class Variables:
         if not is_new and (is_unmoved or code.co_name == "<module>"):
             return
         self._last_read[code] = id(frame), line
+        if frame.f_globals.get("__name__") == "__main__":
+            self._script = code.co_filename
         tensors, modules = self._lines.setdefault((code, line), ({}, {}))
         with variables_of(frame) as everything:
             names = (*code.co_names, *code.co_varnames, *code.co_cellvars)
@@ -57,6 +60,7 @@ class Variables:
     def record(self) -> dict[str, Any]:
         """A variable that has held modules of several classes says nothing of any."""
         return {
+            "script": self._script,
             "settings": [
                 [code.co_filename, code.co_firstlineno, code.co_name, name, value]
                 for code, settings in self._settings.items()
