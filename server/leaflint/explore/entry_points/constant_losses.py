@@ -8,6 +8,7 @@ from leaflint.explore.entry_points import calls
 from leaflint.index import syntax
 from leaflint.index.facts import facts_of
 from leaflint.index.signs import Signs
+from leaflint.model.unknown.unknown_modules import outermost_models
 
 
 def constants_returned(
@@ -16,7 +17,13 @@ def constants_returned(
     """A criterion that is given predictions is left out: its result is mostly one term of a sum, which has a graph."""
     early = (each for each in syntax.statements_in(forward.body[:-1]) if isinstance(each, ast.Return))
     found = [each for each in early if isinstance(each.value, ast.Call) and _is_a_new_number(file, each.value)]
-    return found if found and not _given_to_constructor(owner).isdisjoint(facts_of(forward).calls) else []
+    is_given_a_model = bool(found) and not _given_to_constructor(owner).isdisjoint(facts_of(forward).calls)
+    return found if is_given_a_model and not _is_part_of_another(file, owner) else []
+
+
+def _is_part_of_another(file: Signs, owner: ast.ClassDef) -> bool:
+    """Then its result is one term of that module's loss."""
+    return owner not in outermost_models(file.tree)
 
 
 def _is_a_new_number(file: Signs, call: ast.Call) -> bool:

@@ -19,7 +19,7 @@ from leaflint.interpreter.state.frames import Call, unknown_call
 from leaflint.interpreter.state.paths import Basis
 from leaflint.interpreter.state.values import Class, Function, Instance, Library, Seq, Symbol, Value
 from leaflint.model import library
-from leaflint.model.events import Backward, BufferTracked, Returned, Step
+from leaflint.model.events import Backward, BufferTracked, Returned
 from leaflint.model.graph import backward, graph
 from leaflint.model.graph.tensors import Node
 from leaflint.model.nn import modules
@@ -121,9 +121,8 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
 
 
 def _has_trained_by_itself(w: World) -> bool:
-    """A `forward` that runs its own backward and step, as in adapting at test time, gives only predictions."""
-    since = w.trace.entered, math.inf
-    return bool(w.trace.between(Backward, *since) and w.trace.between(Step, *since))
+    """A `forward` that runs its own backward, as in adapting at test time, leaves none for its caller."""
+    return any(each.accumulates and each.retain is False for each in w.trace.between(Backward, w.trace.entered, math.inf))
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:

@@ -12,7 +12,7 @@ from leaflint.rules.diagnosis import Diagnosis, cut_label, cut_notes, name_of
 from leaflint.rules.evidence.starved import Starved, starved_by_cuts
 from leaflint.rules.policy import Cost
 from leaflint.rules.silent_cut import uncalled
-from leaflint.rules.silent_cut.derivatives import derivatives_without_graph
+from leaflint.rules.silent_cut.derivatives import derivatives_without_graph, is_one_of_two_choices
 
 CODE = "silent-cut"
 _DEAD_TERM = "a term of the loss is computed from this, but has no graph, so it trains nothing"
@@ -44,7 +44,8 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             yield from _made_anew(trace, backward)
     for cut, end in derivatives_without_graph(trace):
         message = "the loss is computed from this derivative, which has no graph, so it trains nothing through it"
-        yield _diagnosis(message, cut, end, "gets no gradient through the derivative", "term")
+        diagnosis = _diagnosis(message, cut, end, "gets no gradient through the derivative", "term")
+        yield replace(diagnosis, cost=Cost.WASTES) if is_one_of_two_choices(cut) else diagnosis
     for flag in trace.of(FlagSet):
         if (diagnosis := _partial_gradient(trace, flag)) is not None:
             yield diagnosis

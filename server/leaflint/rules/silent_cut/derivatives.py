@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
+from itertools import permutations
 
+from leaflint.index import syntax
+from leaflint.index.assignments import may_be_true
+from leaflint.index.facts import facts_of
 from leaflint.model.events import Backward, Event
 from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor, upstream
 from leaflint.model.trace import Trace
@@ -25,6 +30,20 @@ def derivatives_without_graph(trace: Trace) -> Iterator[tuple[Cut, Event]]:
         elif result.cut is not None and _is_made_to_be_differentiated(trace, result):
             cuts = (cut for cut in result.cut.history(past_cuts=False) if cut.kind == "grad")
             yield from ((cut, derivatives[cut.site]) for cut in cuts if cut.site in derivatives)
+
+
+def is_one_of_two_choices(cut: Cut) -> bool:
+    """It says `create_graph=False` in one arm of an `if`, whose other arm asks for the graph."""
+    function = cut.site.frame.function
+    if function is None or isinstance(function.node, ast.Lambda) or not _graph_flags([cut.site.statement]):
+        return False
+    branches = (each for each in syntax.statements_in(function.node.body) if isinstance(each, ast.If))
+    arms = (pair for each in branches for pair in permutations((each.body, each.orelse)))
+    return any(cut.site.statement in own and any(map(may_be_true, _graph_flags(other))) for own, other in arms)
+
+
+def _graph_flags(block: list[ast.stmt]) -> list[ast.expr]:
+    return [flag for statement in block for flag in facts_of(statement).keywords.get("create_graph", ())]
 
 
 def _is_made_to_be_differentiated(trace: Trace, result: Tensor) -> bool:

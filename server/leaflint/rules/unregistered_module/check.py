@@ -25,6 +25,8 @@ _ADOPTS = frozenset(
     {"parameters", "add_module", "register_module", "register_parameter", "setattr", "__setattr__", "Sequential"}
     | {"ModuleList", "ModuleDict", "ParameterList", "ParameterDict", "state_dict", "load_state_dict"}
 )
+_START_NEUTRAL = frozenset({"LayerNorm", "GroupNorm", "RMSNorm"})
+"""Their first weights change nothing, so a new one serves as the plain function."""
 
 
 def check(trace: Trace) -> Iterator[Diagnosis]:
@@ -102,10 +104,10 @@ def _weights_made_by_forward(call: LayerCall) -> list[Tensor]:
 def _built_too_late(call: LayerCall, story: list[Note]) -> Diagnosis:
     return Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.WASTES if call.layer.cls.name in _START_NEUTRAL else Cost.HARMS,
         f"this `{call.layer.cls.name}` is built during the forward pass, so it is never trained",
         site=call.layer.site,
-        label="gets new random weights",
+        label="gets new weights",
         event=call,
         story=story,
         advice="build it in `__init__`",
