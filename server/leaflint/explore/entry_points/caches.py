@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+from dataclasses import replace
 from typing import Final
 
 from leaflint.index import syntax
@@ -46,7 +47,7 @@ def note_saved_tables(w: World) -> None:
     for node in (each for each in nodes if isinstance(each, Node)):
         for stored in filter(None, (filled.get(_whole(saved.tensor)) for saved in node.saved)):
             if w.m.assume(FILLED_IN_INFERENCE, stored.site.node, Basis.CALLER):
-                w.trace.add(CacheSaved(node.site, stored))
+                w.trace.add(CacheSaved(replace(node.site, time=w.m.clock), stored))
             return
 
 

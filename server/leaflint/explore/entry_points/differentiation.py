@@ -122,7 +122,9 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
 
 def _has_trained_by_itself(w: World) -> bool:
     """A `forward` that runs its own backward, as in adapting at test time, leaves none for its caller."""
-    return any(each.accumulates and each.retain is False for each in w.trace.between(Backward, w.trace.entered, math.inf))
+    return any(
+        each.accumulates and each.retain is False for each in w.trace.between(Backward, w.trace.entered, math.inf)
+    )
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:

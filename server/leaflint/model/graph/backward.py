@@ -101,7 +101,11 @@ def _check_losses(w: World, backward: Backward, walk: Walk) -> None:
             continue
         # What is read from an unknown object may be a new tensor each time.
         may_be_new = not isinstance(loss.site.node, ast.Call | ast.BinOp) and w.last_unseen > earlier.site.time
-        if may_be_new or loss.has_own_flag or (loss.node is not None and loss.node.site.time > earlier.site.time):
+        # Nobody computes a loss in a constructor: what is made there is an engine with a `backward` of its own.
+        is_an_engine = loss.site.frame.function is not None and loss.site.frame.function.name == "__init__"
+        if may_be_new or is_an_engine or loss.has_own_flag:
+            continue
+        if loss.node is not None and loss.node.site.time > earlier.site.time:
             continue
         if any(map(_is_unknown, upstream([edge]))) and w.m.assume(_SAVED_SOMETHING, backward.site.node):
             _fail(w, backward, FreedWalk(backward.site, backward, earlier, edge, walk.sure[edge.target][0]))

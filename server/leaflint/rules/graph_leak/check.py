@@ -23,7 +23,7 @@ _NODES: Final = (
     "the graph nodes of every step alive: backward frees the activations, so memory grows a little with each step"
 )
 _NODES_OF_AN_EPOCH: Final = (
-    "the graph nodes of an epoch's steps alive, which costs a little memory until it starts anew"
+    "the graph nodes of the latest steps alive, which costs a little memory until it starts anew"
 )
 _UNFREED: Final = (
     "the graph of every step alive, with activations that no backward frees, so memory grows with the loop"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from leaflint.index.facts import facts_of
-from leaflint.index.syntax import FunctionNode, binders
+from leaflint.index.syntax import FunctionNode, binders, statements_in
 from leaflint.interpreter.state.frames import Loop, Site
 from leaflint.interpreter.state.values import Seq
 from leaflint.model.events import Kept
@@ -17,9 +17,7 @@ from leaflint.rules.evidence.passes import written_loops
 
 def lasts_one_epoch(store: Store, kept: Kept) -> bool:
     site = kept.site
-    return (
-        _is_seen_to_start_anew(store, kept) or _is_local_to_one_pass(store, site) or _starts_with_the_only_epoch(site)
-    )
+    return _is_seen_to_start_anew(store, kept) or _is_local_to_one_pass(store, site) or _is_written_to_start_anew(site)
 
 
 def expression_of(site: Site) -> ast.expr | None:
@@ -39,12 +37,20 @@ def _is_seen_to_start_anew(store: Store, kept: Kept) -> bool:
     return any(edges and kept.edge.target not in upstream(edges) for edges in in_later_epochs)
 
 
-def _starts_with_the_only_epoch(site: Site) -> bool:
-    """A run cannot show that it starts anew, but the loop over the epochs assigns it."""
+def _is_written_to_start_anew(site: Site) -> bool:
+    """A loop around it sets it to a constant, each epoch or whenever it is logged. A short run may not get there."""
     name = expression_of(site)
-    bodies = (loop.node.body for loop in written_loops(site)[1:] if loop.length == 1 and isinstance(loop.node, ast.For))
-    targets = (target for body in bodies for each in body if isinstance(each, ast.Assign) for target in each.targets)
-    return isinstance(name, ast.Name) and any(name.id in facts_of(target).names for target in targets)
+    while isinstance(name, ast.Subscript):
+        name = name.value
+    loops = (loop.node for loop in written_loops(site) if loop.started > _called_at(site))
+    inside = (each for loop in loops if isinstance(loop, ast.For | ast.While) for each in statements_in(loop.body))
+    resets = (each for each in inside if isinstance(each, ast.Assign) and not facts_of(each.value).names)
+    targets = (part for each in resets for target in each.targets for part in getattr(target, "elts", [target]))
+    return name is not None and ast.unparse(name) in map(ast.unparse, targets)
+
+
+def _called_at(site: Site) -> int:
+    return 0 if site.frame.caller is None else site.frame.caller.time
 
 
 def _is_local_to_one_pass(store: Store, site: Site) -> bool:
@@ -52,7 +58,7 @@ def _is_local_to_one_pass(store: Store, site: Site) -> bool:
     function, name = site.frame.function, expression_of(site)
     if function is None or not isinstance(name, ast.Name) or name.id not in site.frame.variables:
         return False
-    called_at = 0 if site.frame.caller is None else site.frame.caller.time
+    called_at = _called_at(site)
     if store.container is not None and not (isinstance(store.container, Seq) and store.container.born >= called_at):
         return False
     own = [loop for loop in written_loops(site) if loop.started > called_at]

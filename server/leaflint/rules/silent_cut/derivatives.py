@@ -35,9 +35,10 @@ def derivatives_without_graph(trace: Trace) -> Iterator[tuple[Cut, Event]]:
 def is_one_of_two_choices(cut: Cut) -> bool:
     """It says `create_graph=False` in one arm of an `if`, whose other arm asks for the graph."""
     function = cut.site.frame.function
-    if function is None or isinstance(function.node, ast.Lambda) or not _graph_flags([cut.site.statement]):
+    scope = function.node if function else cut.site.file.tree
+    if isinstance(scope, ast.Lambda) or not _graph_flags([cut.site.statement]):
         return False
-    branches = (each for each in syntax.statements_in(function.node.body) if isinstance(each, ast.If))
+    branches = (each for each in syntax.statements_in(scope.body) if isinstance(each, ast.If))
     arms = (pair for each in branches for pair in permutations((each.body, each.orelse)))
     return any(cut.site.statement in own and any(map(may_be_true, _graph_flags(other))) for own, other in arms)
 

@@ -51,9 +51,16 @@ def _may_be_used(trace: Trace, optimizer: Optimizer, backward: Backward) -> bool
     """By an update that is written by hand, or because the backward is for an input, as in an attack."""
     parts = traced.parts_of(optimizer)
     is_for_an_input = any(each.surely_read and not each.leaf.is_parameter for each in backward.contributions)
+    is_for_an_input |= backward.open and _reads_a_grad_in_its_loop(backward)
     is_read = any(each.read for each in backward.contributions if each.leaf in parts)
     is_open_to_all = trace.doubted(Power.USE, backward.site.time).everything
     return is_open_to_all or (is_for_an_input and optimizer.stepped) or (is_read and not _is_readied(trace, optimizer))
+
+
+def _reads_a_grad_in_its_loop(backward: Backward) -> bool:
+    """The way from an input may lead through code that is out of sight."""
+    turn = backward.site.iteration
+    return turn is not None and "grad" in facts_of(turn.loop.node).attributes
 
 
 def _may_step(trace: Trace, optimizer: Optimizer, loop: Loop, wipe: Site, last: Backward) -> bool:
