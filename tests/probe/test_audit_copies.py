@@ -240,6 +240,73 @@ PROGRAMS = {
         model.load_state_dict(wrapped.state_dict(), strict=False)  # blamed
         train()
     """,
+    "lost-state: most of the model is not loaded": """
+        state = {name if name[0] == "4" else f"body.{name}": one for name, one in mlp().state_dict().items()}
+        model.load_state_dict(state, strict=False)  # blamed
+        train()
+    """,
+    "lost-state: only the model's own random weights": """
+        own = model.state_dict()
+        found = {name: one for name, one in nn.DataParallel(mlp()).state_dict().items() if name in own}  # blamed
+        own.update(found)
+        model.load_state_dict(own)  # blamed
+        train()
+    """,
+    "lost-state: never reach the model": """
+        own = model.state_dict()
+        for name, one in mlp().state_dict().items():
+            own[name] = one  # blamed
+        train()
+    """,
+    "lost-state: never reach the model, in one statement": """
+        model.state_dict().update(mlp().state_dict())  # blamed
+        train()
+    """,
+    "lost-state: loaded, and then initialised": """
+        model.load_state_dict(mlp().state_dict())  # blamed
+        for layer in model[0], model[4]:
+            nn.init.xavier_uniform_(layer.weight)  # blamed
+        train()
+    """,
+    "a state that is changed and loaded, and a head that starts afresh": """
+        own = model.state_dict()
+        own["4.bias"] = torch.ones(1)
+        model.load_state_dict(own)
+        again = model.state_dict()
+        again["0.weight"] += 1
+        model.load_state_dict(again)
+        model.load_state_dict(mlp().state_dict())
+        model[4].reset_parameters()
+        train()
+    """,
+    "stale-copy: the weights that are put back": """
+        train(1)
+        backup = [one.data for one in model.parameters()]  # blamed
+        train()
+        for one, kept in zip(model.parameters(), backup):
+            one.data.copy_(kept)  # blamed
+    """,
+    "weights that are swapped out and back": """
+        for _ in range(4):
+            train(1)
+            backup = [one.data for one in model.parameters()]
+            for one, kept in zip(model.parameters(), backup):
+                one.data = torch.zeros_like(kept)
+                one.data.copy_(kept * 0.5)
+                one.data = kept
+    """,
+    "lost-state: made anew for every step": """
+        for _ in range(4):
+            optimizer = Adam(model.parameters())  # blamed
+            train(1)
+    """,
+    "an optimizer for each client of one model": """
+        start = copy.deepcopy(model.state_dict())
+        for _ in range(4):
+            model.load_state_dict(start)
+            optimizer = Adam(model.parameters())
+            train(1)
+    """,
     "a load that is tried again without the prefix": """
         state = nn.DataParallel(mlp()).state_dict()
         if model.load_state_dict(state, strict=False).missing_keys:

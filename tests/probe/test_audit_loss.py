@@ -116,6 +116,35 @@ PROGRAMS = {
                 best = loss if best is None or loss < best else best
             update(optimizer, best)
     """,
+    "loss-term: thrown away": LOOP + """
+            out = model(x)
+            loss = F.mse_loss(out, y)
+            + 0.1 * out.abs().mean()  # blamed
+            update(optimizer, loss)
+    """,
+    "loss-term: after its backward": LOOP + """
+            loss = error()
+            loss.backward()  # blamed
+            loss = loss + model[0].weight.abs().sum()  # blamed""" + STEP,
+    "a sum for the log, after a backward for each term": LOOP + """
+            loss, size = error(), model[0].weight.abs().sum()
+            loss.backward()
+            size.backward()
+            loss = loss + size""" + STEP,
+    "loss-term: only the last of 2 micro-batches": START + """
+        for batch in range(10):
+            loss = error() / 2  # blamed
+            if batch % 2:
+                update(optimizer, loss)
+    """,
+    "loss-broadcast: in the loss, on both sides of a maximum": LOOP + """
+            value, goal, old = model(x), x.sum(1), x[:, 0]
+            update(optimizer, torch.max((value - goal) ** 2, (old + value.clamp(-1, 1) - goal) ** 2).mean())  # blamed
+    """,
+    "loss-broadcast: already one number": SCORES + """
+            each = F.cross_entropy(model(x), labels)  # blamed
+            update(optimizer, (each * x[:, 0].abs()).mean())  # blamed
+    """,
     "loss-broadcast: (8, 1) and (8,) broadcast to (8, 8)": LOOP + """
             update(optimizer, ((model(x) - x.sum(1)) ** 2).mean())  # blamed
     """,
@@ -154,6 +183,18 @@ PROGRAMS = {
     "loss-input: `kl_div` takes log-probabilities": SCORES + """
             update(optimizer, F.kl_div(model(x).softmax(1), x[:, :3].softmax(1), reduction="batchmean"))  # blamed
     """,
+    "loss-input: takes logits, in a distribution": SCORES + """
+            policy = torch.distributions.Categorical(logits=model(x).softmax(1))  # blamed
+            update(optimizer, -(policy.log_prob(labels) * x[:, 0]).mean())
+    """,
+    "loss-input: across the samples": SCORES + """
+            scores = model(x).log_softmax(0)  # blamed
+            update(optimizer, F.nll_loss(scores, labels))
+    """,
+    "a square of scores that is normalised both ways": SCORES + """
+            scores, own = model(x) @ model(-x).T, torch.arange(8)
+            update(optimizer, F.nll_loss(scores.log_softmax(0), own) + F.nll_loss(scores.log_softmax(1), own))
+    """,
     "log-probabilities for either loss, and a picked probability": SCORES + """
             out = model(x)
             picked = -F.nll_loss(out.softmax(1), labels, reduction="none")
@@ -171,6 +212,31 @@ PROGRAMS = {
     "silent-cut: a random draw, by an inherited `sample`": VAE + """
             code = torch.distributions.Laplace(mean, 1.0).sample()  # blamed
             update(optimizer, F.mse_loss(decoder(code), x) + mean.square().mean())
+    """,
+    "silent-cut: a random draw, by `bernoulli`": VAE + """
+            code = torch.bernoulli(mean.sigmoid())  # blamed
+            update(optimizer, F.mse_loss(decoder(code), x) + mean.square().mean())
+    """,
+    "silent-cut: a random draw, of an actor whose entropy trains": """
+        actor, critic = nn.Linear(4, 2), nn.Linear(2, 1).requires_grad_(False)
+        optimizer = SGD(actor.parameters(), lr=0.01)
+        for _ in range(5):
+            policy = torch.distributions.Normal(actor(x), 1.0)
+            action = policy.sample()  # blamed
+            update(optimizer, (0.2 * policy.log_prob(action).sum(1, keepdim=True) - critic(action)).mean())
+    """,
+    "draws that are passed straight through, or detached": VAE + """
+            odds = mean.sigmoid()
+            first = odds + (torch.bernoulli(odds) - odds).detach()
+            second = torch.bernoulli(odds) + odds - odds.detach()
+            loose = torch.normal(mean, 0.1).detach()
+            update(optimizer, sum(F.mse_loss(decoder(code), x) for code in (first, second, loose)))
+    """,
+    "a draw whose `log_prob` is weighted by a number": VAE + """
+            policy = torch.distributions.Normal(mean, 1.0)
+            code = policy.sample()
+            reward = float(code.numpy().var())
+            update(optimizer, F.mse_loss(decoder(code), x) - policy.log_prob(code).mean() * reward)
     """,
     "a draw whose `log_prob` trains": VAE + """
             policy = torch.distributions.Normal(mean, 1.0)

@@ -84,7 +84,64 @@ FORESEEN = {
             assert len(calls) == step + 2
     """,
 }  # fmt: skip
+GROUPS = """
+        optimizer = SGD([{"params": model.weight, "lr": 0.001}, {"params": model.bias, "lr": 0.1}])
+        for step in range(6):
+            for group, first in zip(optimizer.param_groups, (0.001, 0.1)):
+"""
+
 AT_THE_END = {
+    "learning-rate: all train at the same one": GROUPS + """
+                group["lr"] = 0.1 * (1 - step / 10)  # blamed
+            train()
+    """,
+    "groups that warm up together": GROUPS + """
+                group["lr"] = 1e-5 * (step + 1) if step < 3 else first
+            train()
+    """,
+    "learning-rate: set as `learning_rate`": """
+        for step in range(4):
+            group["learning_rate"] = 0.01 / (step + 1)  # blamed
+            train()
+    """,
+    "learning-rate: in a copy of the optimizer's groups": """
+        for step in range(4):
+            for copied in optimizer.state_dict()["param_groups"]:
+                copied["lr"] = 0.01 / (step + 1)  # blamed
+            train()
+    """,
+    "scheduler-order: takes the score that it is given for the epoch": """
+        schedule = lr_scheduler.StepLR(optimizer, 2)
+        for _ in range(4):
+            train()
+            schedule.step(error().item())  # blamed
+    """,
+    "fractions of an epoch": """
+        schedule = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2)
+        for step in range(8):
+            train()
+            schedule.step(step / 4)
+    """,
+    "an optimizer that is given its own state back before a warm-up": """
+        schedule = warm_then_linear(2, 6)
+        optimizer.load_state_dict(optimizer.state_dict())
+        for _ in range(6):
+            train()
+            schedule.step()
+    """,
+    "a schedule that another run gets to the end of": """
+        saved = None
+        for _ in range(2):
+            optimizer = SGD(model.parameters(), lr=0.01)
+            schedule = lr_scheduler.CosineAnnealingLR(optimizer, 8)
+            if saved:
+                optimizer.load_state_dict(saved[0])
+                schedule.load_state_dict(saved[1])
+            for _ in range(4):
+                train()
+                schedule.step()
+            saved = optimizer.state_dict(), schedule.state_dict()
+    """,
     "learning-rate: each factor is applied to the last rate, in a decay": """
         for epoch in range(6):
             train(2)

@@ -97,6 +97,55 @@ def test_a_dispatch_mode_sees_no_operation_of_the_probe(tmp_path):
     assert ["nan-gradient", "some gradients were not read: a dispatch mode was active"] in watched["not_checked"]
 
 
+def test_the_functions_that_the_probe_wraps_can_be_pickled(tmp_path):
+    source = "import pickle\nprint(pickle.dumps([torch.save, clip_grad_norm_, torch.jit.trace, nn.Module.train]))"
+    assert same_with_and_without(source, tmp_path).stdout
+
+
+def test_the_replays_of_a_cuda_graph_count_as_steps(tmp_path):
+    """With no GPU, the graph's native part is a stand-in."""
+    source = """
+        for name in ("__init__", "capture_begin", "capture_end", "replay"):
+            setattr(torch._C._CUDAGraph, name, lambda *args, **kwargs: None)
+        torch._C._CUDAGraph.__new__ = staticmethod(lambda kind, *args: object.__new__(kind))
+        forward, whole, optimizer = torch.cuda.CUDAGraph(), torch.cuda.CUDAGraph(), SGD(model.parameters(), lr=0.1)
+        for graph, work in ((whole, lambda: update(optimizer, error())), (forward, error)):
+            graph.capture_begin()
+            work()
+            graph.capture_end()
+        for _ in range(9):
+            forward.replay()
+            whole.replay()
+            print("step", flush=True)
+    """
+    assert audit(source, tmp_path, LEAFLINT_STEPS="3")[1].stdout == "step\n" * 3
+
+
+def test_an_update_by_torch_func_is_stopped(tmp_path):
+    source = """
+        weight = torch.ones(2)
+        for _ in range(1100):
+            weight -= 0.001 * torch.func.grad(torch.sum)(weight)
+        print("went on")
+    """
+    assert audit(source, tmp_path, LEAFLINT_STEPS="3")[1].stdout == ""
+
+
+def test_a_compiled_update_by_hand_is_stopped(tmp_path):
+    source = """
+        weight = torch.ones(2, requires_grad=True)
+        @torch.compile(backend="eager")
+        def step():
+            weight.square().sum().backward()
+            with torch.no_grad():
+                weight.sub_(0.001 * weight.grad)
+        for _ in range(1100):
+            step()
+        print("went on")
+    """
+    assert audit(source, tmp_path, LEAFLINT_STEPS="3")[1].stdout == ""
+
+
 SHARDED = """
     from torch.distributed.fsdp import fully_shard
     from torch.distributed.device_mesh import init_device_mesh

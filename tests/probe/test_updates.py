@@ -73,6 +73,39 @@ FAULTS = {
         optimizer = Adam(model[1].parameters())
     """
     + TRAIN,
+    "bad-freeze: its batch statistics go on changing, after an `eval()`": """
+        trunk = model[:2]
+        trunk.requires_grad_(False)
+        trunk[1].eval()  # blamed
+        model.train()  # blamed
+        optimizer = Adam(model[4].parameters())
+    """
+    + TRAIN,
+    "bad-freeze: only shares its values": """
+        for one in model[0].state_dict().values():
+            one.requires_grad = False  # blamed
+        optimizer = Adam(model.parameters())
+    """
+    + TRAIN,
+    "silent-cut: start at zero and stay there, as plain parameters": """
+        class Product(nn.Linear):
+            def __init__(self):
+                super().__init__(4, 1)
+                self.down = nn.Parameter(torch.zeros(4, 2))  # blamed
+                self.up = nn.Parameter(torch.zeros(2, 1))  # blamed
+            def forward(self, x):
+                return super().forward(x) + x @ self.down @ self.up
+        model = Product()
+        optimizer = Adam(model.parameters())
+    """
+    + TRAIN,
+    "missing-zero-grad: not cleared, by an update after clipping": """
+        for _ in range(5):
+            error().backward()  # blamed
+            clip_grad_norm_(model.parameters(), 1.0)
+            for one in model.parameters():
+                one.data.add_(one.grad, alpha=-0.1)
+    """,
     "hint bad-freeze: its batch statistics go on changing": """
         model[:2].requires_grad_(False)  # blamed
         model.train()  # blamed

@@ -60,6 +60,11 @@ def _was_stepped(trace: Trace) -> bool:
     return any(write.operation.name == "step" for write in trace.writes)
 
 
+def _is_in_constructor(site: Site, module: object) -> bool:
+    constructors = (getattr(vars(kind).get("__init__"), "__code__", None) for kind in type(module).__mro__)
+    return bool(site) and site[0][0] in constructors
+
+
 def resting_modules() -> list[tuple[nn.Module, Switch]]:
     """Those on which `eval()` itself was called, and which are still in that mode."""
     switched = [(note.module(), note.switch) for note in list(journal.modules.values()) if note.switch]
@@ -88,7 +93,9 @@ class Models(Owners):
         if trace is None:
             return self.built_at(tensor)
         # A parameter is first seen when its layer fills it.
-        return trace.made.site if trace.made.name else self.built_at(tensor) or trace.made.site
+        holder = next(iter(self.around(tensor)), None)
+        is_seen_made = trace.made.name or _is_in_constructor(trace.made.site, holder)
+        return trace.made.site if is_seen_made else self.built_at(tensor) or trace.made.site
 
     def filled_at(self, tensor: Tensor) -> Site:
         trace = journal.trace(tensor)

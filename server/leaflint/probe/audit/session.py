@@ -40,13 +40,13 @@ from .checks.chances import Chances
 from .checks.tally import Tally
 from .findings import Findings, When
 from .parameters import OptimizerNote, ParameterNote, Pass, Roster, note_clearing, note_filling, tensors_of
-from .unseen import UnseenSteps
+from .unseen import PASSES_WITHOUT_A_STEP, UnseenSteps
 
 FIRST_VERDICTS = 3
 """The step from which findings are told as they come."""
 SAMPLE, SAMPLE_EVERY = 4, 500
 """After the audited steps, so many are still watched, every so often and whenever a new phase seems to begin."""
-_PASSES_WITHOUT_A_STEP, _SKIPS_IN_A_ROW = 1024, 64
+_SKIPS_IN_A_ROW = 64
 _CLEARING = frozenset({"zero_", "detach", "detach_", ".data", "fill_", "_foreach_zero_", "requires_grad_"})
 
 
@@ -147,14 +147,18 @@ class Session:
                     parameter.apply(last.site, parameter.optimizer)
             elif parameter.optimizer and parameter.optimizer.steps:
                 continue
-            elif (last.is_read or tensor.grad is None) and parameter.has_moved(tensor):
+            elif (last.is_read or tensor.grad is None or not self.optimizers) and parameter.has_moved(tensor):
                 parameter.apply(last.site, None)
                 if not any(optimizer.steps for optimizer in self.optimizers.values()):
                     self._count_step(0)
                     self._count_parameters([parameter])
 
     def before_pass(self, operation: Operation, args: tuple[Any, ...]) -> None:
-        self._pass = None
+        self._pass, self.unseen.idle_passes = None, 0
+        # With no optimizer, `autograd.grad` may be all that shows of the training.
+        self._idle_passes += operation.name == "backward" or not self.optimizers
+        if self._limit and self._idle_passes > PASSES_WITHOUT_A_STEP:
+            self._stop()
         if torch._C._are_functorch_transforms_active():
             return
         losses = tensors_in(args[:1])
@@ -164,9 +168,7 @@ class Session:
         if begun.fills:
             if begun.site in self._spent_sites and not self.is_in_step:
                 self._next_round()
-            self.passes, self._idle_passes = self.passes + 1, self._idle_passes + 1
-            if self._limit and self._idle_passes > _PASSES_WITHOUT_A_STEP:
-                self._stop()
+            self.passes += 1
         if self.is_watching:
             graph = self._walk(losses)
             self.roster.enrol(graph.leaves if begun.fills else ())
@@ -248,7 +250,7 @@ class Session:
                 stopping.note_step()
         self._stepped.add(stepper)
         self._spent_sites.update(done.site for done in self.round)
-        self._idle_passes = 0
+        self._idle_passes = self.unseen.idle_passes = 0
 
     def _count_parameters(self, parameters: list[ParameterNote]) -> None:
         for name, counted, members in (

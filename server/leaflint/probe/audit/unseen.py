@@ -15,18 +15,24 @@ from ..imports import after_import
 from ..record.wrapping import Call, watch
 
 COMPILED = "the optimizer's step ran inside `torch.compile`"
+REPLAYED = "the optimizer's step was replayed in a CUDA graph"
 OFF_MAIN_THREAD = "training ran outside the main thread"
+PASSES_WITHOUT_A_STEP = 1024
 
 
 class UnseenSteps:
     def __init__(self, limit: int | None, stop: Callable[[], None]) -> None:
         self.steps = 0
         self.reason = ""
+        self.idle_passes = 0
+        """The backward calls since the last step, or since the last that the audit saw."""
         self._limit, self._stop = limit, stop
         self._by_optimizer: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
-    def stop_at_limit(self) -> None:
-        if self._limit and self.reason == COMPILED and self.steps >= self._limit:
+    def before_pass(self) -> None:
+        self.idle_passes += 1
+        is_done = self.reason == COMPILED and self.steps >= (self._limit or 0)
+        if self._limit and (is_done or self.idle_passes > PASSES_WITHOUT_A_STEP):
             self._stop()
 
     def before_step(self, torch_optimizer: Any, reason: str) -> None:
@@ -36,7 +42,7 @@ class UnseenSteps:
         elif self._limit:
             stopping.note_step()
         self._by_optimizer[torch_optimizer] = made + 1
-        self.steps, self.reason = max(self.steps, made + 1), reason
+        self.steps, self.reason, self.idle_passes = max(self.steps, made + 1), reason, 0
 
 
 class CompiledSteps:
@@ -71,10 +77,30 @@ class CompiledSteps:
 
     def _stop_at_limit(self) -> None:
         self._count()
-        self._unseen().stop_at_limit()
+        self._unseen().before_pass()
 
     def _count(self) -> None:
         if self.has_stepped:
             self.has_stepped = False
             with harmless:
                 self._unseen().before_step(self, COMPILED)
+
+
+class ReplayedSteps:
+    """Notices the CUDA graphs that hold an optimizer's step, whose replay runs no Python code."""
+
+    def __init__(self, unseen: Callable[[], UnseenSteps]) -> None:
+        self.has_stepped = False
+        self._unseen = unseen
+        self._stepping: weakref.WeakSet[Any] = weakref.WeakSet()
+        watch(torch.cuda.CUDAGraph, "capture_begin", before=lambda _: setattr(self, "has_stepped", False))
+        watch(torch.cuda.CUDAGraph, "capture_end", after=self._note_capture)
+        watch(torch.cuda.CUDAGraph, "replay", before=self._count)
+
+    def _note_capture(self, call: Call) -> None:
+        if self.has_stepped:
+            self._stepping.add(call.args[0])
+
+    def _count(self, call: Call) -> None:
+        if call.args[0] in self._stepping:
+            self._unseen().before_step(call.args[0], REPLAYED)

@@ -29,7 +29,7 @@ from . import failures
 from .checks.ranks import stalls
 from .findings import When
 from .session import Session
-from .unseen import OFF_MAIN_THREAD, CompiledSteps, UnseenSteps
+from .unseen import OFF_MAIN_THREAD, CompiledSteps, ReplayedSteps, UnseenSteps
 
 AUDITED_STEPS = 100
 _CLIPS = ("clip_grad_norm_", "clip_grad_value_", "clip_grads_with_norm_")
@@ -104,15 +104,17 @@ class Auditor:
 
 auditor: Auditor
 _compiled: CompiledSteps
+_replayed: ReplayedSteps
 
 
 def install() -> None:
-    global auditor, _compiled
+    global auditor, _compiled, _replayed
     auditor = Auditor()
     ending.duties.append(auditor.finish)
     is_able = auditor.session.is_watching
     if is_able or os.environ.get("LEAFLINT_STEPS") or os.environ.get(ledger.FOLDER):
         _compiled = CompiledSteps(auditor.unseen, bool(os.environ.get("LEAFLINT_STEPS")))
+        _replayed = ReplayedSteps(auditor.unseen)
         register_optimizer_step_pre_hook(_before_step)
         register_optimizer_step_post_hook(_after_step)
         mode.before_pass.append(
@@ -130,15 +132,10 @@ def _watch_torch() -> None:
     watch(torch.nn.Module, "requires_grad_", before=new_phase)
     watch(torch.optim.Optimizer, "add_param_group", after=_to_session(_note_group))
 
+    clipping, clipped = _while_watching(_before_clip), _while_watching(lambda one, call: one.order.after_clip(call))
     for name in _CLIPS:
         if hasattr(torch.nn.utils, name):
-            original = getattr(torch.nn.utils, name)
-            before = _while_watching(_before_clip)
-            watch(
-                torch.nn.utils, name, before=before, after=_while_watching(lambda one, call: one.order.after_clip(call))
-            )
-            if getattr(torch.nn.utils.clip_grad, name, None) is original:
-                setattr(torch.nn.utils.clip_grad, name, getattr(torch.nn.utils, name))
+            watch(torch.nn.utils, name, before=clipping, after=clipped)
 
     scaler = hooks.grad_scaler()
     watch(scaler, "scale", after=_while_watching(lambda session, call: session.scalers.scaled(call)))
@@ -175,7 +172,8 @@ def _watch_states() -> None:
     watch(torch.nn.Module, "load_state_dict", before=told("before_load"), after=told("after_load"))
     watch(torch, "save", before=told("before_save"))
     watch(torch.optim.Optimizer, "state_dict", after=of_optimizer("optimizer_saved"))
-    watch(torch.optim.Optimizer, "load_state_dict", after=of_optimizer("optimizer_loaded"))
+    loading, loaded = of_optimizer("before_optimizer_load"), of_optimizer("optimizer_loaded")
+    watch(torch.optim.Optimizer, "load_state_dict", before=loading, after=loaded)
     after_import("peft.tuners.tuners_utils", watch_adapters)
     watch(torch.nn.Module, "to_empty", after=_while_watching(_announcing("emptied")))
 
@@ -234,6 +232,7 @@ def _before_step(torch_optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, 
     if is_compiling():
         _compiled.has_stepped = True
         return
+    _replayed.has_stepped = True
     with harmless, DisableTorchFunction():
         frame, session = _getframe(1), auditor.current()
         if _is_nested(frame):

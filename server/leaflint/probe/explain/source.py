@@ -7,6 +7,7 @@ import functools
 import inspect
 import itertools
 import linecache
+import re
 import sys
 from collections.abc import Iterator
 
@@ -36,6 +37,11 @@ def program_files(site: Site) -> list[str]:
     imported = (inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values()))
     paths = [*(code.co_filename for code, _ in site), *(path for path in imported if isinstance(path, str))]
     return [path for path in dict.fromkeys(paths) if OWNERS[path] is Owner.PROGRAM][:_MOST_FILES]
+
+
+def files_with(pattern: str, site: Site) -> list[str]:
+    """The program's files whose text matches. To search costs far less than to parse."""
+    return [path for path in program_files(site) if re.search(pattern, "".join(linecache.getlines(path)))]
 
 
 def _enclosing(place: Place) -> list[ast.stmt]:

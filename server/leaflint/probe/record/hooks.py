@@ -22,7 +22,7 @@ from . import modules, parallel, recorder
 from .grad_mode import grad_switch
 from .journal import journal
 from .mode import Aside, is_compiling, step_aside, step_in
-from .wrapping import Call, watch
+from .wrapping import Call, replace, watch
 
 _stepping = threading.local()
 
@@ -38,7 +38,7 @@ def install() -> None:
         torch.utils.swap_tensors = _forgetting_first(torch.utils.swap_tensors)
     for name in ("trace", "trace_module", "_get_trace_graph"):
         # The tracer names its values after the variables of whichever frame calls into torch.
-        setattr(torch.jit, name, _unrecorded(getattr(torch.jit, name)))
+        replace(torch.jit, name, _unrecorded(getattr(torch.jit, name)))
     after_import("torch.utils._device", _make_way_for_default_device)
 
     modules.install()

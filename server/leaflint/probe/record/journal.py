@@ -59,7 +59,10 @@ class Operation:
         self.layer: tuple[str, Site] | None = None
         """The setting of a layer that decided what this did, and where that layer was built."""
         self.detail: Any = None
-        """A plain number that it added, made or gave out; for dropout and batch norm, whether it ran as in training."""
+        """A plain number that it added, made or gave out, or the dimension of a `log_softmax`.
+
+        For dropout and batch norm, whether it ran as in training.
+        """
         self.factor: float | None = None
         """The plain number by which it multiplied or divided."""
         self.settings: dict[str, Any] | None = None
@@ -72,10 +75,7 @@ class Operation:
         is_write = self.name in _ASSIGNING or (self.name[-1:] == "_" and self.name[:1] != "_")
         if not is_write or not self.inputs or self.name in ("requires_grad_", "detach_"):
             return None
-        trace = self.inputs[0].trace
-        while trace.made.name in _ALIASING and trace.made.inputs:
-            trace = trace.made.inputs[0].trace
-        return trace
+        return self.inputs[0].trace.owner()
 
 
 class Write(NamedTuple):
@@ -123,6 +123,13 @@ class Trace:
         """How often a tensor was assigned to `.grad`."""
         self.unversioned = 0
         """How often it was written as one of a list, which moves no version of a DTensor, or in a dispatch mode."""
+
+    def owner(self) -> Trace:
+        """The tensor whose memory it shares, or itself."""
+        trace = self
+        while trace.made.name in _ALIASING and trace.made.inputs:
+            trace = trace.made.inputs[0].trace
+        return trace
 
     def alive(self) -> Any:
         tensor = self.tensor() if self.tensor is not None else None

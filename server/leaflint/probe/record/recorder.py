@@ -74,6 +74,9 @@ def begin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], frame: Frame
     elif name in _WITH_FACTOR:
         if len(uses) == 1 and len(args) == 2 and isinstance(args[1], (int, float)):
             operation.factor = args[1]
+    elif name == "log_softmax":
+        dimension = args[1] if len(args) > 1 else kwargs.get("dim")
+        operation.detail = dimension if type(dimension) is int else None
     elif name in LOSSES:
         operation.settings = {key: value for key, value in kwargs.items() if isinstance(value, (int, float, str))}
     if name in _WRITING_LISTS and args:

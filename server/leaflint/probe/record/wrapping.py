@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from sys import _getframe
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from torch._C import DisableTorchFunction
@@ -45,4 +46,12 @@ def watch(owner: Any, name: str, *, before: Note | None = None, after: Note | No
                 after(Call(args, kwargs, _getframe(1), result))
         return result
 
+    replace(owner, name, wrapper)
+
+
+def replace(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    """A function is pickled by the module that defines it, so that one has to hold the wrapper too."""
+    home = sys.modules.get(wrapper.__module__)
+    if isinstance(owner, ModuleType) and getattr(home, name, None) is getattr(owner, name):
+        setattr(home, name, wrapper)
     setattr(owner, name, wrapper)

@@ -113,6 +113,9 @@ class Check:
     def optimizer_saved(self, call: Call, optimizer: OptimizerNote) -> None:
         """After its `state_dict()`."""
 
+    def before_optimizer_load(self, call: Call, optimizer: OptimizerNote) -> None:
+        pass
+
     def optimizer_loaded(self, call: Call, optimizer: OptimizerNote) -> None:
         pass
 

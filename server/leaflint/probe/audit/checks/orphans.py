@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import weakref
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from ...explain import source
 from ...explain.names import live_modules, members
 from ...explain.story import Story, Weight
-from ...record.journal import journal
+from ...record.journal import Operation, journal
 from ...record.nodes import Walk
 from ...sites import Place, Site, place_of, places_of
 from ..findings import When, story
@@ -28,6 +29,16 @@ class Orphans(Check):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._suspects: list[ParameterNote] = []
+        self._frozen_aliases: weakref.WeakKeyDictionary[ParameterNote, Site] = weakref.WeakKeyDictionary()
+
+    def operations(self, recent: list[Operation]) -> None:
+        """`.data`, a slice and an entry of a `state_dict()` are other tensors, each with a flag of its own."""
+        for operation in recent:
+            if operation.name == "requires_grad=" and not operation.inputs[0].requires_grad:
+                alias = operation.inputs[0].trace
+                tensor = alias.owner().alive()
+                if alias.flagged is None and isinstance(tensor, nn.Parameter) and tensor.requires_grad:
+                    self._frozen_aliases[self.roster.of(tensor)] = operation.site
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
         # What a derivative is taken with respect to needs gradients for that, as the points of a PINN do.
@@ -67,6 +78,10 @@ class Orphans(Check):
                 held.is_explained |= not held.is_fresh
 
     def _judge_freeze(self, parameter: ParameterNote, tensor: Tensor, step: Step) -> None:
+        if (site := self._frozen_aliases.get(parameter)) and parameter.trace.flagged is None:
+            suspicion = self.findings.suspect(("idle freeze", site), _frozen_alias(site, step), When.AUDITED)
+            suspicion.add(parameter, step.models.lineage(tensor))
+            suspicion.concerns = lambda one: one.has_changed
         for holder in (tensor, *step.models.around(tensor)):
             flags = [name for name, value in vars(holder).items() if value is False and name != "training"]
             for name in difflib.get_close_matches("requires_grad", flags, n=1, cutoff=0.85):
@@ -98,7 +113,7 @@ def _story(parameter: ParameterNote, tensor: Tensor, step: Step, last: Pass | No
     models, optimizer = step.models, step.optimizer
     around, made_at, flagged = models.around(tensor), models.made_at(tensor), parameter.trace.flagged
     note = note_of(around[0]) if around else None
-    is_parameter = isinstance(tensor, nn.Parameter)
+    is_parameter, verb = isinstance(tensor, nn.Parameter), "it is made"
     if not is_parameter and not around:
         return None  # An input can want gradients of its own.
     if is_parameter and parameter.trace.made.serial > optimizer.serial and _is_made_in_forward(made_at) and not around:
@@ -117,7 +132,7 @@ def _story(parameter: ParameterNote, tensor: Tensor, step: Step, last: Pass | No
         made = story("stale-optimizer", f"{how} the parameters of {{}} after the optimizer was made", made_at)
         if not any(step.models.around(held) == [] for _, held in step.pairs):
             made.headline = "{} gets gradients, but was made after the optimizer, which lacks it"
-        made.add_site(made_at[:2], "the new parameters are made here")
+        verb = "the new parameters are made"
     elif (
         flagged is not None
         and optimizer.serial < flagged.operation.serial
@@ -133,7 +148,7 @@ def _story(parameter: ParameterNote, tensor: Tensor, step: Step, last: Pass | No
         made = story(
             "unoptimized-parameter", "{} gets gradients, but is in no optimizer, so it never trains", optimizer.site
         )
-    made.add_site(made_at[:2], "it is made here", Weight.DETAIL)
+    made.add_site(made_at[:2], f"{verb} here", Weight.DETAIL)
     made.add_site(optimizer.site, "the optimizer is made without it here")
     made.add_site(last.site if last else (), "this backward gives it gradients", Weight.DETAIL)
     return made
@@ -159,6 +174,14 @@ def _plain_holder(layer: nn.Module) -> str | None:
 
 def _is_made_in_forward(site: Site) -> bool:
     return any(code.co_name == "forward" for code, _ in site[:1])
+
+
+def _frozen_alias(site: Site, step: Step) -> Story:
+    made = story("bad-freeze", "{} trains: the flag is set on another tensor that only shares its values", site)
+    made.add_site(site, "this freezes nothing")
+    made.add_site(step.site, "the optimizer changes it here")
+    made.advice = "Set `requires_grad` on the parameter itself. A part of one cannot be frozen by its flag."
+    return made
 
 
 def _idle_freeze(holder: object, name: str, tensor: Tensor, step: Step) -> Story:

@@ -97,7 +97,8 @@ class Starved(Check):
             return
         evidence = _Evidence(step, self.session.round, self.roster, self._since)
         for parameter, tensor in step.pairs:
-            if id(tensor) in evidence.served or parameter.spent_at is not None:
+            # Under FSDP1 a rank holds an empty tensor for each parameter of which it has no shard.
+            if id(tensor) in evidence.served or parameter.spent_at is not None or not tensor.numel():
                 continue
             parameter.missed += 1
             if parameter in self._awaited:

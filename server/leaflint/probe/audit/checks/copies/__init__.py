@@ -3,9 +3,23 @@
 from .adapters import Adapters
 from .attributes import UnsavedAttributes
 from .averages import Averages
+from .backups import Backups
 from .counters import UnsavedCounters
+from .fresh_optimizers import FreshOptimizers
 from .kept_states import KeptStates
 from .resuming import Resuming
+from .undone_loads import UndoneLoads
 from .unmatched import UnmatchedNames
 
-CHECKS = (KeptStates, Averages, Resuming, UnsavedAttributes, UnsavedCounters, UnmatchedNames, Adapters)
+CHECKS = (
+    KeptStates,
+    Backups,
+    Averages,
+    Resuming,
+    FreshOptimizers,
+    UnsavedAttributes,
+    UnsavedCounters,
+    UnmatchedNames,
+    UndoneLoads,
+    Adapters,
+)

@@ -183,6 +183,7 @@ class Averages(Check):
         copy = followed.copy
         if followed.blends >= _FEWEST_STEPS - 1 and blends.is_blend(place_of(followed.blended_at[0])):
             made = stories.unchanged(followed, "its update has no effect on it", place_of(followed.blended_at[0]))
+            made.add_site(followed.blended_at, "this is to update it")
             made.advice = "Write the blend into the average in place, in float32, with a decay below 1."
             return made
         if copy.is_torchs_average:

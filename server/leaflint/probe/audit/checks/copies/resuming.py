@@ -54,6 +54,7 @@ class Resuming(Check):
         self._loads: weakref.WeakKeyDictionary[ParameterNote, Load] = weakref.WeakKeyDictionary()
         self._restores: dict[OptimizerNote, Restore] = {}
         self._looked_into = 0
+        self._rates_before_load: list[float] = []
         self._saved_at: Site = ()
         self._saved_from: set[Site] = set()
         self._saves: list[list[int | None]] = []
@@ -84,11 +85,16 @@ class Resuming(Check):
             self._saved_from.add(optimizer.site[:1])
             self._saves = [*self._saves[1 - _MOST_SAVES :], _checksums(tensors_of(call.args[0]))]
 
+    def before_optimizer_load(self, call: Call, optimizer: OptimizerNote) -> None:
+        self._rates_before_load = rates_of(call.args[0])
+
     def optimizer_loaded(self, call: Call, optimizer: OptimizerNote) -> None:
         torch_optimizer = call.args[0]
         first_rates = [group.get("initial_lr") for group in torch_optimizer.param_groups]
         rates, was_scheduled = rates_of(torch_optimizer), None not in first_rates
-        has_progress = bool(torch_optimizer.state) or (was_scheduled and rates != first_rates)
+        # Accelerate gives a new optimizer its own state back, with the rates at which its warm-up begins.
+        is_further = was_scheduled and rates not in (first_rates, self._rates_before_load)
+        has_progress = bool(torch_optimizer.state) or is_further
         if not optimizer.steps and len(self._restores) < _MOST_LOADS:
             site = capture(call.caller) if has_progress else ()
             self._restores[optimizer] = Restore(site, rates, was_scheduled, self.session.steps)

@@ -1,8 +1,10 @@
-"""A `load_state_dict(strict=False)` whose names do not match, so that it loads nothing in silence."""
+"""A `load_state_dict(strict=False)` whose names do not match, so that it loads little or nothing."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
 
 from ....explain.families.renamed_weights import PREFIXES
 from ....explain.names import live_modules
@@ -26,12 +28,31 @@ class UnmatchedNames(Check):
     def after_load(self, call: Call) -> None:
         module, state = call.args[0], call.argument(1, "state_dict")
         missing, unexpected = call.result.missing_keys, call.result.unexpected_keys
-        if not missing or len(unexpected) < len(state):
+        is_none = bool(missing) and len(unexpected) == len(state)
+        renamed = None if is_none or not (missing and unexpected) else _renamed(module, state, missing, unexpected)
+        if not is_none and renamed is None:
             if id(module) in self._sites:
                 self.findings.withdraw(("unmatched", self._sites.pop(id(module))))
             return
         site = self._sites[id(module)] = capture(call.caller)
-        self.findings.suspect(("unmatched", site), lambda: _story(site, missing[0], unexpected), When.STOPPED)
+        made = _story(site, missing[0], unexpected) if renamed is None else _mostly_unloaded(site, *renamed)
+        self.findings.suspect(("unmatched", site), made, When.STOPPED)
+
+
+def _renamed(module: nn.Module, state: Any, missing: list[str], unexpected: list[str]) -> tuple[str, str] | None:
+    """A name and what the state calls it, if that goes for most of the model. A new head has no such partner."""
+    own = {name: tensor.shape for name, tensor in module.named_parameters() if type(tensor) is nn.Parameter}
+    spare = {(*name.split(".")[-2:], getattr(state.get(name), "shape", None)): name for name in reversed(unexpected)}
+    pairs = [(name, spare.get((*name.split(".")[-2:], own[name]))) for name in missing if name in own]
+    found = [(name, other) for name, other in pairs if other is not None]
+    return found[0] if 2 * len(found) > len(own) else None
+
+
+def _mostly_unloaded(site: Site, wanted: str, given: str) -> Story:
+    made = story("lost-state", f"most of the model is not loaded: the state has no `{wanted}`", site)
+    made.add_site(site, f"`strict=False` passes over weights of the same shapes under other names, as `{given}`")
+    made.advice = "Rename the state's keys, and look at the `missing_keys` that the load gives back."
+    return made
 
 
 def _story(site: Site, wanted: str, given: list[str]) -> Story:

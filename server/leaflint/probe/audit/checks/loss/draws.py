@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from ....explain import flow
 from ....explain.story import Story, Weight
 from ....record.journal import Operation, Trace, journal
 from ....record.nodes import Walk
+from ....record.recorder import ESCAPES, PRODUCTS
 from ....record.wrapping import Call
 from ...findings import When, story
 from ...parameters import Pass
 from ..base import Check
-from .sums import GATHERING
+from .sums import GATHERING, size_of
 
 if TYPE_CHECKING:
     from ...session import Session
 
+_DRAWS = ("normal", "bernoulli", "poisson")
+"""These keep the graph, and pass zeros back."""
 _MOST_KEPT = 16
 
 
@@ -34,7 +38,7 @@ class Draws(Check):
             self._draws += [drawn] if drawn else []
 
     def operations(self, recent: list[Operation]) -> None:
-        self._draws += [one for one in recent if one.name == "normal" and any(use.requires_grad for use in one.inputs)]
+        self._draws += [one for one in recent if one.name in _DRAWS and any(use.requires_grad for use in one.inputs)]
         del self._draws[:-_MOST_KEPT]
 
     def gap(self) -> None:
@@ -45,36 +49,62 @@ class Draws(Check):
         if not draws or not begun.fills:
             return
         in_graph = flow.in_graph(begun.roots)
+        # A frozen layer after the draw is in no graph.
+        in_loss = {one for one in flow.upstream(begun.roots, past_cuts=False) if one.grad_off is None}
+        in_loss = {one for one in in_loss if not flow.is_cut(one)}
         for draw in {one.site: one for one in draws}.values():
-            behind = set(flow.upstream([draw])) - {draw}
-            if not _parameters(behind & in_graph) or _is_scored(draw, behind, in_graph):
+            behind, after = set(flow.upstream([draw])) - {draw}, _downstream(draw)
+            if not _parameters(behind & in_graph) or _is_scored(draw, after, behind, in_graph):
                 continue
-            after = _downstream(draw, past_layers=True) & in_graph
+            fed = _parameters(_downstream(draw, _is_detaching) & in_loss)
             # A model that is fed its own samples is not trained through them.
-            if _parameters(after) and _parameters(after).isdisjoint(_parameters(behind)):
+            if fed and fed.isdisjoint(_parameters(behind)):
                 self.findings.suspect(("draw", draw.site[:1]), partial(_story, draw, begun), When.SOON)
 
 
 def _parameters(operations: set[Operation]) -> set[Trace]:
-    return {use.trace for one in operations for use in one.inputs if use.requires_grad and not use.source.inputs}
+    uses = (use for one in operations for use in one.inputs if not use.source.inputs)
+    return {use.trace for use in uses if use.requires_grad or isinstance(use.trace.alive(), nn.Parameter)}
 
 
-def _downstream(start: Operation, *, past_layers: bool) -> set[Operation]:
-    found = {start}
+def _is_layer(operation: Operation) -> bool:
+    return bool(_parameters({operation}))
+
+
+def _is_detaching(operation: Operation) -> bool:
+    """The program has then said that it wants no gradient."""
+    return operation.name in ("detach", ".data")
+
+
+def _downstream(start: Operation, ends_way: Callable[[Operation], bool] = lambda _: False) -> set[Operation]:
+    found, onward = {start}, {start}
     for operation in journal.operations:
-        is_derived = operation.serial > start.serial and any(use.source in found for use in operation.inputs)
-        if is_derived and (past_layers or not _parameters({operation})):
+        if operation.serial > start.serial and any(use.source in onward for use in operation.inputs):
             found.add(operation)
+            if not ends_way(operation):
+                onward.add(operation)
     return found
 
 
-def _is_scored(draw: Operation, behind: set[Operation], in_graph: set[Operation]) -> bool:
-    """Whether the loss has its `log_prob`, as in REINFORCE. There it meets the mean with no layer between."""
-    for operation in (_downstream(draw, past_layers=False) & in_graph) - {draw}:
-        others = flow.in_graph(use.source for use in operation.inputs if use.source is not draw)
-        if operation.name not in GATHERING and not others.isdisjoint(behind) and draw not in others:
-            return True
-    return False
+def _is_scored(draw: Operation, after: set[Operation], behind: set[Operation], in_graph: set[Operation]) -> bool:
+    """Whether the loss has its `log_prob` times a reward, as in REINFORCE. There it meets the mean in no layer."""
+    meetings = {
+        operation
+        for operation in (_downstream(draw, _is_layer) & in_graph) - {draw}
+        if operation.name not in GATHERING and not _is_layer(operation) and _reaches(operation, draw, behind)
+    }
+    scores = {one for meeting in meetings for one in _downstream(meeting)}
+    # A straight-through estimator meets the mean too, and goes on into a layer.
+    if _parameters(scores & in_graph) - _parameters(behind):
+        return True
+    weights = (use for one in scores if one.name in PRODUCTS for use in one.inputs if not use.requires_grad)
+    is_rewarded = any(one.name in ESCAPES for one in after)
+    return bool(meetings) and (is_rewarded or any(use.source in after or size_of(use) > 1 for use in weights))
+
+
+def _reaches(operation: Operation, draw: Operation, behind: set[Operation]) -> bool:
+    others = flow.in_graph(use.source for use in operation.inputs if use.source is not draw)
+    return not others.isdisjoint(behind) and draw not in others
 
 
 def _story(draw: Operation, begun: Pass) -> Story:

@@ -13,7 +13,7 @@ from ....explain import flow, source
 from ....explain.story import Story, Weight
 from ....record.journal import Operation, Trace, journal
 from ....record.nodes import Walk
-from ....record.recorder import ESCAPES, LOSSES, SUMS
+from ....record.recorder import ESCAPES, LOSSES, QUOTIENTS, SUMS
 from ....sites import Place, Site, place_of
 from ...findings import When, hint, story
 from ...parameters import Pass
@@ -39,6 +39,8 @@ class DroppedTerms(Check):
         """The single numbers with a graph that were made since the last training step."""
         self._passes: list[Pass] = []
         self._looks: dict[Site, int] = {}
+        self._summed_before: dict[Operation, Pass] = {}
+        """The parts of the last training step's losses."""
 
     def operations(self, recent: list[Operation]) -> None:
         self._numbers += [one for one in recent if one.rank == 0 and one.tracked]
@@ -48,7 +50,7 @@ class DroppedTerms(Check):
         self._passes = [*self._passes[-_MOST_KEPT:], begun]
 
     def gap(self) -> None:
-        self._numbers, self._passes = [], []
+        self._numbers, self._passes, self._summed_before = [], [], {}
 
     def next_round(self) -> None:
         passes, self._passes = self._passes, []
@@ -61,6 +63,7 @@ class DroppedTerms(Check):
             return
         terms = [(done, term) for done in passes for term in terms_of(done.roots)]
         summed = {one: done for done, term in terms for one in _parts(term)}
+        earlier, self._summed_before = self._summed_before, summed
         for one in summed:
             self.findings.acquit(("left out", one.site))
         others = [one for one in numbers if one not in summed and self._looks.get(one.site, 0) < _ROUNDS]
@@ -70,18 +73,28 @@ class DroppedTerms(Check):
             self._looks[site] = self._looks.get(site, 0) + 1
         reached = flow.in_graph(root for done in passes for root in done.roots)
         used = {use.source for one in journal.operations if one.name not in _LOGGING for use in one.inputs}
-        ends = {one.site: one for one in others if one not in reached and one not in used}
-        for end in ends.values():
-            lost = [term.source for term in terms_of([end]) if term.source not in reached and _is_a_score(term)]
-            if lost:
+        ends = [one for one in others if one not in reached and one not in used]
+        for end in {one.site: one for one in ends}.values():
+            scores = [term.source for term in terms_of([end]) if _is_a_score(term)]
+            lost = [one for one in scores if one not in reached and one not in earlier]
+            twin = next((one for one in summed if one.site == end.site and one.serial > end.serial), None)
+            if lost and twin is not None:
+                self._judge_turns(twin, 1 + sum(one.site == end.site for one in ends), summed[twin])
+            elif lost and _is_thrown_away(end):
+                self.findings.suspect(("thrown away", end.site), partial(_thrown_away, end), When.SOON)
+            elif lost and (done := _too_late_for(end, earlier)) is not None:
+                self.findings.suspect(("late", end.site), partial(_added_late, end, done), When.SOON)
+            elif lost:
                 self._judge(end, lost[0], summed, reached)
 
+    def _judge_turns(self, last: Operation, turns: int, done: Pass) -> None:
+        """One line computed so many losses, and only the last reached a backward."""
+        if (place := _overwritten_in_loop(last, done)) is not None:
+            self.findings.suspect(("turns", place), partial(_last_turn, place, done), When.SOON)
+        elif last.name in QUOTIENTS and last.factor == turns and len(self.session.round) == 1:
+            self.findings.suspect(("turns", last.site), partial(_last_batch, last, turns, done), When.SOON)
+
     def _judge(self, end: Operation, lost: Operation, summed: dict[Operation, Pass], reached: set[Operation]) -> None:
-        twin = next((one for one in summed if one.site == end.site and one.serial > end.serial), None)
-        if twin is not None:
-            if (place := _overwritten_in_loop(end, summed[twin])) is not None:
-                self.findings.suspect(("turns", place), partial(_last_turn, place, summed[twin]), When.SOON)
-            return
         for later in sorted(summed, key=lambda one: one.serial):
             places = _overwritten_by(end, later) if later.serial > end.serial else None
             if places is not None and _shares_forward(lost, reached):
@@ -142,6 +155,25 @@ def _overwritten_in_loop(end: Operation, done: Pass) -> Place | None:
     return None
 
 
+def _is_thrown_away(end: Operation) -> bool:
+    """As by a line that begins with `+`, and was meant to continue the one before."""
+    statement = source.statement_at(place_of(end.site[0])) if end.site else None
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, (ast.UnaryOp, ast.BinOp))
+
+
+def _too_late_for(end: Operation, earlier: dict[Operation, Pass]) -> Pass | None:
+    """The backward that had already run on a variable when a term was added to that variable."""
+    done = next((earlier[use.source] for use in end.inputs if use.source in earlier), None)
+    if done is None or end.name not in SUMS or not done.site:
+        return None
+    backward = place_of(done.site[0])
+    is_same = (
+        name in source.names_read(backward) and source.scope_at(place) is source.scope_at(backward)
+        for place, _, name in _assignments(end)
+    )
+    return done if any(is_same) else None
+
+
 def _overwritten_by(end: Operation, later: Operation) -> tuple[Place, Place] | None:
     for first, earlier, name in _assignments(end):
         for second, statement, target in _assignments(later):
@@ -163,6 +195,29 @@ def _last_turn(place: Place, done: Pass) -> Story:
     made.add(place, "each turn replaces what the turn before computed")
     made.add_site(done.site, "this backward comes after the loop")
     made.advice = "Add the turns up with `+=`, starting from 0 before the loop, or call backward inside it."
+    return made
+
+
+def _last_batch(last: Operation, turns: int, done: Pass) -> Story:
+    made = story("loss-term", f"only the last of {turns} micro-batches gets a backward, so the others train nothing")
+    made.add_site(last.site, f"each loss is divided by {turns} here, as if all were added up")
+    made.add_site(done.site, "this backward runs for only one of them")
+    made.advice = "Call backward for every micro-batch, and only the step for the last."
+    return made
+
+
+def _thrown_away(end: Operation) -> Story:
+    made = story("loss-term", "a term is computed and thrown away, so it trains nothing", end.site)
+    made.add_site(end.site, "this is a statement of its own, whose result is not kept")
+    made.advice = "Put brackets around a sum that goes over several lines."
+    return made
+
+
+def _added_late(total: Operation, done: Pass) -> Story:
+    made = story("loss-term", "a term is added to the loss after its backward, so it trains nothing", total.site)
+    made.add_site(done.site, "backward runs here")
+    made.add_site(total.site, "the term is added here")
+    made.advice = "Add every term before backward."
     return made
 
 

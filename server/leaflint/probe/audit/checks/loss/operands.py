@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,8 +14,8 @@ from ....explain.names import live_modules, operation_name
 from ....explain.story import Story, Weight
 from ....record.journal import Operation, Use, journal
 from ....record.nodes import Walk
-from ....record.recorder import LOSSES, SUMS
-from ....sites import place_of
+from ....record.recorder import LOSSES, PRODUCTS, SUMS
+from ....sites import Site, place_of
 from ...findings import When, hint, story
 from ...parameters import Pass
 from ..base import Check, NotChecked
@@ -37,6 +38,7 @@ _WANTS = {
     "binary_cross_entropy_with_logits": ("logits", _PROBABILITIES),
     "log_softmax": ("logits", {"softmax": "probabilities"}),
     "softmax": ("logits", {"softmax": "probabilities"}),
+    "logsumexp": ("logits", {"softmax": "probabilities"}),  # As `Categorical(logits=...)` calls it.
     "sigmoid": ("logits", {"sigmoid": "probabilities"}),
     "nll_loss": ("log-probabilities", _SCORES),
     "kl_div": ("log-probabilities", _SCORES),
@@ -50,34 +52,39 @@ class LossOperands(Check):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._spread: list[Operation] = []
-        self._misfed: list[tuple[Operation, Operation]] = []
+        self._faults: list[tuple[Operation, Site, Callable[[], Story]]] = []
+        """Operations that are wrong if they go into a loss, each with the line to change and its story."""
         self._has_unseen_loss = False
 
     def operations(self, recent: list[Operation]) -> None:
         for operation in recent:
             if operation.name in _PAIRING and len(operation.inputs) == 2 and _crosses(*operation.inputs):
                 self._spread.append(operation)
+            if (loss := _weighs_a_mean(operation)) is not None:
+                self._faults.append((operation, loss.site[:1], partial(_weights_too_late, loss, operation)))
             if operation.name in _WANTS and operation.tracked and operation.inputs:
                 maker = _maker(operation.inputs[0])
                 if maker.name in _WANTS[operation.name][1]:
-                    self._misfed.append((operation, maker))
-        del self._spread[:-_MOST_KEPT], self._misfed[:-_MOST_KEPT]
+                    self._faults.append((operation, maker.site[:1], partial(_wrong_scores, operation, maker)))
+                elif operation.name == "nll_loss" and _is_across_samples(operation):
+                    self._faults.append((operation, maker.site[:1], partial(_across_samples, operation, maker)))
+        del self._spread[:-_MOST_KEPT], self._faults[:-_MOST_KEPT]
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
         if not begun.fills:
             return
         self._has_unseen_loss |= not any(root.tracked for root in begun.roots)
-        spread, misfed, self._spread, self._misfed = self._spread, self._misfed, [], []
+        spread, faults, self._spread, self._faults = self._spread, self._faults, [], []
         for operation in {one.site: one for one in spread}.values():
-            if _is_averaged_into(operation, begun.roots) and not _makes_pairs(operation):
+            if _is_averaged_into(operation, set(spread), begun.roots) and not _makes_pairs(operation):
                 self.findings.suspect(("spread", operation.site[:1]), partial(_broadcast, operation), When.SOON)
-        in_graph = flow.in_graph(begun.roots) if misfed else set()
-        for taker, maker in misfed:
+        in_graph = flow.in_graph(begun.roots) if faults else set()
+        for taker, site, build in faults:
             if taker in in_graph and _is_a_loss(taker, begun):
-                self.findings.suspect(("misfed", maker.site[:1]), partial(_wrong_scores, taker, maker), When.SOON)
+                self.findings.suspect(("misfed", site), build, When.SOON)
 
     def gap(self) -> None:
-        self._spread, self._misfed = [], []
+        self._spread, self._faults = [], []
 
     def not_checked(self) -> list[NotChecked]:
         codes = ("loss-term", "loss-broadcast", "loss-input") if self._has_unseen_loss else ()
@@ -94,21 +101,39 @@ def _crosses(one: Use, other: Use) -> bool:
     return any(mine != theirs for mine, theirs in zip(reversed(first), reversed(second)))
 
 
-def _is_averaged_into(spread: Operation, roots: list[Operation]) -> bool:
+def _is_averaged_into(spread: Operation, all_spread: set[Operation], roots: list[Operation]) -> bool:
     """Whether nothing on the way to the loss treats its result as a matrix."""
     size, behind = size_of(spread.outputs[0]) if spread.outputs else 0, set(flow.upstream(roots))
-    derived = {spread}
+    derived, alike = {spread}, set(all_spread)
     for operation in sorted(behind, key=lambda one: one.serial) if spread in behind else ():
-        if any(use.source in derived and size_of(use) >= size for use in operation.inputs):
-            others = [use for use in operation.inputs if use.source not in derived and size_of(use) >= size]
-            if operation.name not in _ON_EACH_ELEMENT or not all(map(_is_spread, others)):
+        large = {use.source for use in operation.inputs if size_of(use) >= size}
+        if large and large <= alike and operation.name in _ON_EACH_ELEMENT:
+            alike.add(operation)
+        if not large.isdisjoint(derived):
+            if operation not in alike:
                 return False
             derived.add(operation)
     return spread in behind
 
 
-def _is_spread(use: Use) -> bool:
-    return use.source.name in _PAIRING and len(use.source.inputs) == 2 and _crosses(*use.source.inputs)
+def _weighs_a_mean(product: Operation) -> Operation | None:
+    """The loss, if it is multiplied by a weight for each sample after its samples have been averaged."""
+    if product.name not in PRODUCTS or len(product.inputs) != 2 or not product.tracked:
+        return None
+    mean, weights = sorted(product.inputs, key=size_of)
+    if mean.source.name not in LOSSES or mean.trace.shape != () or weights.requires_grad or len(mean.source.inputs) < 2:
+        return None
+    targets = mean.source.inputs[1].trace.shape or (1,)
+    return mean.source if 1 < size_of(weights) in (targets[0], math.prod(targets)) else None
+
+
+def _weights_too_late(loss: Operation, product: Operation) -> Story:
+    headline = "the loss is already one number when it meets its weights, so every sample weighs the same"
+    made = story("loss-broadcast", headline, loss.site)
+    made.add_site(loss.site, f"{operation_name(loss)} reduces its samples to one number here")
+    made.add_site(product.site, "each weight multiplies that number")
+    made.advice = 'Give the loss `reduction="none"`, and reduce it after the weights.'
+    return made
 
 
 def _unshaped(use: Use) -> Use:
@@ -153,6 +178,21 @@ def _maker(use: Use) -> Operation:
     while operation.name in _SAME_VALUES and operation.inputs:
         operation = operation.inputs[0].source
     return operation
+
+
+def _is_across_samples(loss: Operation) -> bool:
+    scores = loss.inputs[0]
+    # A contrastive loss normalises its square matrix both ways.
+    is_oblong = len(set((scores.trace.shape or ())[:2])) > 1
+    return scores.source.name == "log_softmax" and scores.source.detail == 0 and is_oblong
+
+
+def _across_samples(loss: Operation, maker: Operation) -> Story:
+    made = story("loss-input", "the scores are normalised across the samples, not across the classes", maker.site)
+    made.add_site(maker.site, "`log_softmax` works on dimension 0 here")
+    made.add_site(loss.site, "`nll_loss` takes dimension 1 for the classes")
+    made.advice = "Give `log_softmax` `dim=1`."
+    return made
 
 
 def _is_a_loss(taker: Operation, begun: Pass) -> bool:

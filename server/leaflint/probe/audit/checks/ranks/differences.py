@@ -28,8 +28,7 @@ def lapse_between(pairing: Pairing) -> Lapse:
     elif before[0].rate != before[1].rate:
         tell = partial(_rates_differ, dict(zip(ranks, (one.rate for one in before))))
     elif not are_close(before[0].gradient_norm, before[1].gradient_norm):
-        advice = "Average every gradient, and afterwards change it only in ways that are the same on every rank."
-        tell = partial(_differ, "the step is given another gradient on each", advice, None)
+        tell = partial(_gradients_differ)
     elif written_at is not None:
         tell = partial(_differ, "each rank changes them in its own way", _TOGETHER, written_at)
     else:
@@ -58,6 +57,13 @@ def _skipped_step(rank: int, pairing: Pairing, update: Update) -> Story:
     advice = "Decide on all ranks together whether to step, as with an `all_reduce` of the condition."
     made = _differ(f"rank {rank} has skipped a step", advice, None, pairing, update)
     _add_branches(made, place_of(update.site[0]))
+    return made
+
+
+def _gradients_differ(pairing: Pairing, update: Update) -> Story:
+    advice = "Average every gradient, and afterwards change it only in ways that are the same on every rank."
+    made = _differ("the step is given another gradient on each", advice, None, pairing, update)
+    made.add_site(update.backward_at, "the gradient is computed here", Weight.DETAIL)
     return made
 
 

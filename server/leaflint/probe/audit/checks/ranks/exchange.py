@@ -11,7 +11,7 @@ from torch import Tensor
 from ....explain import flow, source
 from ....explain.story import Story, Weight
 from ....record import parallel
-from ....record.journal import Operation, Trace
+from ....record.journal import Operation, Trace, journal
 from ....record.parallel import WrapperNote
 from ....sites import Site, place_of
 from ...findings import When, story
@@ -32,7 +32,9 @@ class Update(NamedTuple):
 
     @classmethod
     def of(cls, step: Step) -> Update:
-        return cls(step.site, step.optimizer.site, step.passes[-1].site if step.passes else (), step.is_by_torch)
+        last = journal.last_backward  # Gradients can also be handed over from `autograd.grad`.
+        backward_at = step.passes[-1].site if step.passes else last.operation.site if last else ()
+        return cls(step.site, step.optimizer.site, backward_at, step.is_by_torch)
 
 
 class Lapse(NamedTuple):

@@ -2,6 +2,7 @@
 
 from .by_hand import RatesByHand
 from .lengths import ScheduleLengths
+from .misdirected import MisdirectedRates
 from .restarts import ScheduleRestarts
 
-CHECKS = (RatesByHand, ScheduleLengths, ScheduleRestarts)
+CHECKS = (RatesByHand, MisdirectedRates, ScheduleLengths, ScheduleRestarts)

@@ -6,7 +6,7 @@ import ast
 import math
 import sys
 import weakref
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ....explain import source
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _FAST, _FAR = 0.87, 1e-3
 """A fall by this factor at each step, to this share of the peak, is no schedule that anyone means."""
 _CHANGES = 3
+_RATE = r"""\[["']lr["']\]"""
 
 
 class Group:
@@ -79,12 +80,6 @@ class RatesByHand(Check):
 
     def before_step(self, step: Step) -> None:
         self.unaudited_step(step.torch_optimizer, step.optimizer)
-        stray = vars(step.torch_optimizer).get("lr")
-        is_torchs = type(step.torch_optimizer).__module__.startswith("torch.optim.")
-        if is_torchs and isinstance(stray, float) and stray not in rates_of(step.torch_optimizer):
-            curve = self._histories[step.optimizer].curve
-            suspicion = self.findings.suspect(("stray rate", step.optimizer), partial(_stray, step.site), When.STOPPED)
-            suspicion.holds = lambda: not curve.falls and curve.rate == curve.peak
 
     def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
         rates, history = rates_of(torch_optimizer), self._histories.get(optimizer)
@@ -157,7 +152,7 @@ def writes_of_rates(site: Site) -> list[tuple[Place, bool]]:
     A group is a plain dictionary, so a write to it cannot be watched.
     """
     found = []
-    for path in source.program_files(site):
+    for path in source.files_with(_RATE, site):
         for statement in ast.walk(source.module_of(path)):
             if isinstance(statement, (ast.Assign, ast.AugAssign)):
                 place = Place(path, statement.lineno)
@@ -191,15 +186,4 @@ def _compounds(headline: str, places: list[Place], step: Site) -> Story:
         made.add(place, "this multiplies what it left the last time")
     made.add_site(step, "the optimizer steps here", Weight.DETAIL)
     made.advice = "Keep the first rate of each group, and set the rate to that times the factor."
-    return made
-
-
-def _stray(step: Site) -> Story:
-    made = story("learning-rate", "`lr` is set as an attribute of the optimizer, which does not read it")
-    for place in [place for path in source.program_files(step) for place in source.attribute_bindings("lr", path)]:
-        if not any(ast.unparse(target) == "self.lr" for target in source.targets(source.statement_at(place))):
-            made.add(place, "it is set here")
-            made.blame = made.blame or place
-    made.add_site(step, "the optimizer steps here at its old rate")
-    made.advice = 'Set `group["lr"]` for each group in `optimizer.param_groups`.'
     return made

@@ -35,7 +35,8 @@ class Schedule:
         self.site, self.optimizer, self.first_rate = site, optimizer, first_rate
         self.stepped_at: Site = ()
         self.steps = self.position = 0
-        self._first_update, self.first_pass = optimizer.steps, passes
+        self._first_update = optimizer.steps
+        self.first_pass = self.last_pass = passes
         self.curve = Curve()
         self.stated_length: int | None = None
         self.counts_updates = self.is_resumed = False
@@ -90,6 +91,7 @@ class ScheduleLengths(Check):
         if schedule is None or isinstance(scheduler, lr_scheduler.ReduceLROnPlateau):
             return
         schedule.steps, schedule.position = schedule.steps + 1, vars(scheduler).get("last_epoch", schedule.steps + 1)
+        schedule.last_pass = self.session.passes
         if schedule.steps == 1:
             self._begin(schedule, scheduler, call)
         if schedule.steps == 2 and OWNERS[call.caller.f_code.co_filename] is Owner.PROGRAM and not schedule.is_resumed:
@@ -180,7 +182,7 @@ class ScheduleLengths(Check):
                 return schedule.story(f"a warm-up of {warm_up} steps is stepped only once in many")
         if not has_finished or not _is_near(steps, updates):
             return None
-        counts = {"micro-batches": self.session.passes - schedule.first_pass}
+        counts = {"micro-batches": schedule.last_pass - schedule.first_pass}
         counts.update({f"samples, in batches of {size}": updates * size for size in self._batch_sizes})
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             counts["batches of all processes together"] = updates * torch.distributed.get_world_size()

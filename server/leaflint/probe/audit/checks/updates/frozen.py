@@ -64,7 +64,7 @@ class Frozen(Check):
             return
         # A library gives its optimizer only what is trainable, which may be nothing.
         frozen = [tensor for _, tensor in step.pairs] or self._frozen_in_use() or step.models.all_parameters()
-        added = [one for one in frozen if adapters.holder_of(one, step.models)]
+        added = [one for one in step.models.all_parameters() if adapters.holder_of(one, step.models)]
         latest = max(added or frozen, key=_freeze_serial, default=None)
         suspicion = self.findings.suspect("nothing trains", _nothing_trains(latest, step), When.SOON)
         for tensor in frozen if latest is not None and not added else ():
@@ -100,18 +100,31 @@ class Frozen(Check):
                 suspicion.concerns = _stays_frozen
 
     def _judge_statistics(self, used: list[Tensor], step: Step) -> None:
-        """Those who tune only a head often let the statistics follow the new data, so this is a hint."""
+        """Those who tune only a head often let the statistics follow the new data, unless they have said otherwise."""
         for tensor in used:
             layer, site = next(iter(step.models.around(tensor)), None), _frozen_at(tensor)
             if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training and layer.track_running_stats:
-                made = hint(story(CODE, "{} is frozen, but its batch statistics go on changing", site or step.site))
+                made = story(CODE, "{} is frozen, but its batch statistics go on changing", site or step.site)
                 made.add_site(site, "this freezes the weights, and not the running mean and variance")
+                rested_at = _rested_at(layer, step.models)
+                made.add_site(rested_at, "this holds them fixed, but only until the next `train()`")
+                made = made if rested_at else hint(made)
                 switch = step.models.last_switch(layer)
                 made.add_site(switch.operation.site if switch else (), "this puts it into training mode")
                 made.advice = "To hold it fixed, call `eval()` on the frozen part after each `train()`."
                 suspicion = self.findings.suspect(("statistics", site[:1]), made, When.AUDITED)
                 suspicion.add(self.roster.of(tensor), step.models.lineage(tensor))
                 suspicion.concerns = _stays_frozen
+
+
+def _rested_at(layer: nn.Module, models: Models) -> Site:
+    """Where the program called `eval()` on a wholly frozen part around a layer."""
+    for part in (layer, *models.around(layer)):
+        note = note_of(part)
+        switch = note.switch if note and not any(one.requires_grad for one in part.parameters()) else None
+        if switch is not None and not switch.training and switch.caller is Owner.PROGRAM:
+            return switch.operation.site
+    return ()
 
 
 def _stays_frozen(parameter: ParameterNote) -> bool:

@@ -13,7 +13,7 @@ from ....record.nodes import Walk
 from ....record.wrapping import Call
 from ... import values
 from ...findings import When, story
-from ...models import Models
+from ...models import Lineage, Models
 from ...parameters import Pass
 from ..base import Check
 
@@ -24,29 +24,30 @@ if TYPE_CHECKING:
 class Unfilled(Check):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
+        self._lineages: dict[Trace, Lineage] = {}
+        """In a forward pass, FSDP2 puts other tensors in their place."""
         self._checksums: dict[Trace, int] = {}
         """A loader can write to the memory in ways that are not recorded, but not without changing it."""
 
     def emptied(self, call: Call) -> None:
-        tensors = list(call.args[0].parameters())
+        tensors, models = list(call.args[0].parameters()), Models()
         for tensor, checksum in zip(tensors, values.checksums(tensors)):
             trace = journal.trace(tensor)
             if trace is not None and checksum is not None and tensor.dim() > 1:
-                self._checksums[trace] = checksum
+                self._checksums[trace], self._lineages[trace] = checksum, models.lineage(tensor)
 
     def before_pass(self, begun: Pass, losses: list[Tensor], graph: Walk) -> None:
-        checksums, self._checksums = self._checksums, {}
+        checksums, lineages, self._checksums, self._lineages = self._checksums, self._lineages, {}, {}
         raw = [(trace, trace.filled) for trace in checksums if trace.filled and trace.filled.name == EMPTIED]
-        models = Models() if raw else None
         for trace, emptied in raw:
             tensor = trace.alive()
-            if models is None or tensor is None or values.checksum(tensor) != checksums[trace]:
+            if tensor is None or values.checksum(tensor) != checksums[trace]:
                 continue
             made = story("lost-state", "the weights of {} were never loaded or initialised", emptied.site)
             made.add_site(emptied.site, "`to_empty()` gives them whatever the memory holds")
             made.add_site(begun.site, "training starts from that here", Weight.DETAIL)
             made.advice = "After `to_empty()`, load every parameter, or call each layer's `reset_parameters()`."
             self.findings.suspect(("unfilled", emptied.site), made, When.SOON).add(
-                self.roster.of(tensor), models.lineage(tensor)
+                self.roster.of(tensor), lineages[trace]
             )
             self.roster.of(tensor).is_explained = True

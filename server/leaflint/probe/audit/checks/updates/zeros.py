@@ -105,10 +105,11 @@ class Zeros(Check):
 
     def clipping(self, call: Call) -> None:
         bound = call.argument(1, "max_norm", call.kwargs.get("clip_value"))
-        filled = [(one, tensor) for one, tensor in self.roster.alive() if one.is_fresh and one.optimizer is not None]
+        is_by_hand = not self.session.optimizers
+        filled = [one for one, _ in self.roster.alive() if one.is_fresh and (one.optimizer is not None or is_by_hand)]
         if isinstance(bound, (int, float)) and bound <= 0 and filled:
             site = capture(call.caller)
-            for parameter, _ in filled:
+            for parameter in filled:
                 parameter.is_explained = True
             self.findings.suspect(("clip bound", site[:1]), partial(_clipped_away, bound, site), When.SOON)
 
