@@ -43,7 +43,7 @@ def callers_of(explorer: Explorer, entry: Entry) -> Iterator[Facts]:
 def may_be_given_a_graph(explorer: Explorer, entry: Entry, below: Sequence[Set[Entry]] = ()) -> bool:
     """Yes for a library's function, which only tests use, and for one that is passed a graph.
 
-    `below` holds the users that have led up to this function, level by level.
+    `below` holds the functions that the search has already come up through, one set for each level of calls.
     """
     name = entry.owner.name if entry.owner and entry.called_as == "__call__" else entry.called_as
     others = (file for file in _files(explorer) if file is explorer.file or not is_test_file(file.path))

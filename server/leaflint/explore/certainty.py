@@ -14,7 +14,7 @@ from itertools import chain, combinations
 from typing import Final
 
 from leaflint.explore import selection, settling
-from leaflint.explore.neighbours import Need, Neighbours, Trial, is_in_the_story
+from leaflint.explore.neighbours import Confirmation, Need, Neighbours, is_in_the_story
 from leaflint.explore.planner import other_side
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs, syntax
@@ -41,7 +41,7 @@ class Examiner:
         self._explorer = explorer
         self._neighbours = Neighbours(explorer, self.diagnoses)
         self._known_to_raise: set[ast.AST] = set()
-        """Their other causes are examined past the budget, or each would show only once the last is fixed."""
+        """The statements that raise. Their other causes are examined past the budget too, so that all show at once."""
         self._ruled_out: set[tuple[Hashable, Hashable, bool]] = set()
         """Each fault that was dropped for a decision, with that decision."""
 
@@ -60,7 +60,9 @@ class Examiner:
     def grounds_of(self, run: Run, diagnosis: Diagnosis) -> list[Presumption] | None:
         """All that a fault rests on, or None if it does not hold up."""
         failure = diagnosis.event.site
-        decisions = [d for d in run.decisions.values() if diagnosis.cost is not Cost.RAISES or _is_made_by(d, failure)]
+        decisions = [
+            d for d in run.decisions.values() if diagnosis.cost is not Cost.RAISES or _is_made_no_later_than(d, failure)
+        ]
         doubtful = [d for d in decisions if not (d.basis in (*_SETTINGS, Basis.FINITE) and d.usual)]
         if any(_switches_the_cut(d, diagnosis) for d in decisions if d not in doubtful):
             return None
@@ -73,7 +75,7 @@ class Examiner:
             others = self._neighbours.needs(run, diagnosis, [d for d in doubtful if d not in (*guards, *branches)])
             grounds = self._weigh(run, diagnosis, chain(plain, others))
         if grounds is None:
-            self._explorer.progress.lose([failure, diagnosis.site])
+            self._explorer.progress.note_unconfirmed([failure, diagnosis.site])
         elif diagnosis.cost is Cost.RAISES:
             self._known_to_raise.add(failure.node)
         return grounds
@@ -90,7 +92,7 @@ class Examiner:
                     return self._grounds_without(run, diagnosis, decision)
                 if found and diagnosis.cost is not Cost.RAISES and diagnosis.event.site.statement in need.skipped:
                     found = [replace(each, condition="") for each in found]  # The program does not run otherwise.
-            elif need.trial is not Trial.DONE:
+            elif need.confirmation is not Confirmation.DONE:
                 is_ruled_out = (diagnosis.identity, decision.key, decision.taken) in self._ruled_out
                 found = None if is_ruled_out else _weigh_untried(run, need, diagnosis)
             else:
@@ -137,7 +139,7 @@ class Examiner:
         return (is_for_another_version or is_in_the_story(guard, diagnosis)) and guard.encloses(diagnosis.event.site)
 
     def _grounds_without(self, run: Run, diagnosis: Diagnosis, unconfirmed: Decision) -> list[Presumption] | None:
-        """A type that is not confirmed may only have taken the place of a presumption that would do as well."""
+        """jedi did not confirm a type that the fault needs. A run that does not presume it may still have the fault."""
         other = self._explorer.run(run.entry, run.machine.path.choices() | {unconfirmed.key: False})
         same = next((each for each in self.diagnoses(other) if each.identity == diagnosis.identity), None)
         return None if same is None else self.grounds_of(other, same)
@@ -146,7 +148,7 @@ class Examiner:
 def _weigh_untried(run: Run, need: Need, diagnosis: Diagnosis) -> list[Presumption] | None:
     """The fault may need this test, but the runs to tell would cost too much."""
     raises = diagnosis.cost is Cost.RAISES
-    if raises and need.trial is Trial.GROUP_PASSES:
+    if raises and need.confirmation is Confirmation.GROUP_PASSES:
         return None
     statement, files = need.decision.site.statement, (each.file for each in run.machine.namespaces.values())
     is_idle = not raises and (not isinstance(statement, ast.If) or signs.only_reports(statement, files))
@@ -222,8 +224,8 @@ def _switches_the_cut(flag: Decision, diagnosis: Diagnosis) -> bool:
     return is_plain_cut and is_own and diagnosis.cost is not Cost.RAISES and not flag.encloses(diagnosis.event.site)
 
 
-def _is_made_by(decision: Decision, moment: Site) -> bool:
-    """Before that call, or during it."""
+def _is_made_no_later_than(decision: Decision, moment: Site) -> bool:
+    """Whether the decision was made before the call at `moment`, or during it."""
     site = decision.site
     return site.time <= moment.time or (site.node is moment.node and site.iteration is moment.iteration)
 

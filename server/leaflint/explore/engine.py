@@ -27,8 +27,8 @@ from leaflint.source.span import Label, Span
 
 _MOST_ATTEMPTS = 2
 
-Spot = tuple[str, Path, int, int]
-"""A finding's code, and where it starts."""
+FindingStart = tuple[str, Path, int, int]
+"""A finding's code, file, line and column."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +50,9 @@ def examine(
     quiet: QuietEntries | None = None,
     fixes: bool = True,
     witness: Witness | None = None,
-    granted: Set[Spot] = frozenset(),
+    granted: Set[FindingStart] = frozenset(),
 ) -> Examination:
-    """`quiet` spares the entry points that showed nothing in an earlier version, and that no edit has touched.
+    """`quiet` has the entry points that showed nothing in an earlier version. Those that no edit touched are not run.
 
     A diagnosis that is among `granted` becomes a finding without the runs that would confirm it.
     """
@@ -74,7 +74,7 @@ def examine(
                 if key in findings or attempts[key] > _MOST_ATTEMPTS:
                     continue
                 with Contained(explorer.skipped, explorer.place(entry)) as guard:
-                    is_granted = granted and spot_of(diagnosis.code, whole(diagnosis.site).span) in granted
+                    is_granted = granted and start_of(diagnosis.code, whole(diagnosis.site).span) in granted
                     if (grounds := [] if is_granted else examiner.grounds_of(run, diagnosis)) is not None:
                         diagnosis.events = run.trace.events
                         repairs = (
@@ -116,7 +116,7 @@ def add_flow_findings(file: SourceFile, findings: dict[object, Finding], fixing:
                 findings[diagnosis.identity] = finding
 
 
-def spot_of(code: str, span: Span) -> Spot:
+def start_of(code: str, span: Span) -> FindingStart:
     return code, span.path, span.line, span.column
 
 

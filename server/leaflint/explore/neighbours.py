@@ -21,8 +21,8 @@ _MOST_TURNED_SINGLY: Final = 3
 _MOST_IN_ONE_GROUP: Final = 8
 
 
-class Trial(Enum):
-    """How far the reruns got with a decision."""
+class Confirmation(Enum):
+    """How well the reruns have confirmed that a fault needs a decision. To turn one is to take its other side."""
 
     DONE = auto()
     """The fault is gone when it alone is turned."""
@@ -40,8 +40,8 @@ class Need:
     skipped: frozenset[ast.stmt] = frozenset()
     """The statements of the story that do not run when it goes the other way."""
     still_fails: bool = False
-    """The same statement then fails too, for another cause."""
-    trial: Trial = Trial.DONE
+    """When it goes the other way, the same statement still fails, for another cause."""
+    confirmation: Confirmation = Confirmation.DONE
     is_only_way: bool = False
     """Python, or a check of the program's own, refuses what follows from the other way."""
 
@@ -72,11 +72,13 @@ class Neighbours:
         reruns = count()
         hidden_groups: list[list[Decision]] = []
 
-        def among(group: list[Decision], also_turned: list[Decision], so_far: Trial | None = None) -> Iterator[Need]:
+        def among(
+            group: list[Decision], also_turned: list[Decision], so_far: Confirmation | None = None
+        ) -> Iterator[Need]:
             if not group:
                 return
             if next(reruns) >= _MOST_RERUNS or (self._steps_left < 0 and group not in (near, far, presumed)):
-                yield from (Need(decision, trial=so_far or Trial.GROUP_PASSES) for decision in group)
+                yield from (Need(decision, confirmation=so_far or Confirmation.GROUP_PASSES) for decision in group)
                 return
             rerun = self._rerun(run, also_turned + group)
             if diagnosis.identity in rerun.faults:
@@ -90,8 +92,8 @@ class Neighbours:
                 yield Need(group[0], skipped, still_fails, is_only_way=rerun.is_impossible)
                 return
             first, second = group[: len(group) // 2], group[len(group) // 2 :]
-            has_passed = so_far is Trial.GROUP_PASSES or diagnosis.event.site.statement in rerun.executed
-            so_far = Trial.GROUP_PASSES if has_passed else Trial.GROUP_AVOIDS
+            has_passed = so_far is Confirmation.GROUP_PASSES or diagnosis.event.site.statement in rerun.executed
+            so_far = Confirmation.GROUP_PASSES if has_passed else Confirmation.GROUP_AVOIDS
             halves = chain(among(second, also_turned, so_far), among(first, also_turned, so_far))
             # If either half is enough for the fault, one is turned to find what it needs of the other.
             yield from _or_else(halves, among(first, also_turned + second))
@@ -100,7 +102,9 @@ class Neighbours:
         singly = (need for one in reversed(tests) if len(tests) <= _MOST_TURNED_SINGLY for need in among([one], []))
         grouped = among(tests, []) if len(tests) <= _MOST_IN_ONE_GROUP else chain(among(near, []), among(far, []))
         # A turned test hides the tests inside its branch, and its other branch may have the same fault.
-        nested = (need for group in hidden_groups for need in among(group, []) if need.trial is Trial.DONE)
+        nested = (
+            need for group in hidden_groups for need in among(group, []) if need.confirmation is Confirmation.DONE
+        )
         yield from self._clearing_the_untried(run, diagnosis, chain(_or_else(singly, grouped), nested))
         # The presumptions get a budget of their own, since a message names every one that is not cleared.
         self._steps_left = _STEPS_FOR_RERUNS
@@ -110,7 +114,7 @@ class Neighbours:
         """Once the budget has ended, one more run shows if the fault needs none of the tests that are left."""
         untried, has_found_one = [], False
         for need in needs:
-            if need.trial is Trial.DONE:
+            if need.confirmation is Confirmation.DONE:
                 has_found_one = True
                 yield need
             else:
@@ -122,7 +126,7 @@ class Neighbours:
     def _rerun(self, run: Run, turned: list[Decision]) -> _Rerun:
         plan = run.machine.path.choices() | {decision.key: not decision.taken for decision in turned}
         if any(decision.basis.is_presumed for decision in turned):
-            plan[ASSUMES_MORE] = False  # Another might take its place, and the fault would seem to need neither.
+            plan[ASSUMES_MORE] = False  # A new presumption could stand in for the turned one, and hide the need.
         key = run.entry, frozenset(plan.items())
         if key not in self._reruns:
             other = self._explorer.run(run.entry, plan)

@@ -45,12 +45,12 @@ class Planner:
         count, steps = len(self._runs), sum(each.machine.steps for each in self._runs)
         plan = None
         if count < _MOST_PATHS_TO_TRAINING and steps < _STEPS_TO_TRAINING:
-            plan = self._past_a_raise(run) or self._turning(self._hides_training)
+            plan = self._past_a_raise(run) or self._plan_turning(self._hides_training)
         if plan is None and count < _MOST_PATHS and steps < _STEPS_FOR_OTHER_CODE:
             is_finished = not self._has_more_to_show(run)
-            plan = self._past_a_safe_write(run) if is_finished else self._turning(self._hides_code)
+            plan = self._past_a_safe_write(run) if is_finished else self._plan_turning(self._hides_code)
         if plan is None and steps < _STEPS_FOR_FEATURES and not self._has_tried_features and not run.trace.of(Returned):
-            self._has_tried_features, plan = True, self._turning(self._hides_a_feature)
+            self._has_tried_features, plan = True, self._plan_turning(self._hides_a_feature)
         return plan
 
     def _past_a_raise(self, run: Run) -> Plan | None:
@@ -73,7 +73,7 @@ class Planner:
         return any(not risks.risky_statements(own, each) <= self._executed for each in functions if each)
 
     def _past_a_safe_write(self, run: Run) -> Plan | None:
-        """What a `forward` writes to may come from a part in another file, whose last op a switch decides."""
+        """A write in a `forward` did no harm. It may once the True or False options of an imported layer are turned."""
         function = run.entry.function
         if function is None or outline_of(signs.of(self._file), function).writes.isdisjoint(run.machine.executed):
             return None
@@ -82,7 +82,7 @@ class Planner:
         self._tried.update(changes.items())
         return run.machine.path.choices() | changes if changes else None
 
-    def _turning(self, is_wanted: Callable[[Decision, Run], bool]) -> Plan | None:
+    def _plan_turning(self, is_wanted: Callable[[Decision, Run], bool]) -> Plan | None:
         """An earlier path, with the wanted decisions taken the other way, as many as do not hide each other."""
         for run in self._runs:
             untried = (d for key, d in run.decisions.items() if (key, not d.taken) not in self._tried)

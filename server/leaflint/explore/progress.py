@@ -1,4 +1,4 @@
-"""What the runs so far have seen of a file, and so which functions still need to be judged alone."""
+"""What the runs so far have seen of a file, and so which functions still need a run of their own."""
 
 from __future__ import annotations
 
@@ -26,47 +26,49 @@ class Progress:
         self.executed: set[ast.stmt] = set()
         self.reached: set[FunctionNode] = set()
         self.coverage = Coverage(self.executed)
-        self._clear_sites: set[ast.AST] = set()
+        self._undoubted_backwards: set[ast.AST] = set()
         self._differentiated: set[FunctionNode] = set()
         self._recording: set[FunctionNode] = set()
-        """Run with grad mode on, or unknown."""
-        self._lost: set[FunctionNode] = set()
-        self._recalled: set[FunctionNode] = set()
+        """The functions that were called with grad mode on, or unknown."""
+        self._with_unconfirmed_faults: set[FunctionNode] = set()
+        self._covered_elsewhere: set[FunctionNode] = set()
 
     def add(self, run: Run) -> None:
         self.executed |= run.machine.executed
         self.reached |= run.machine.reached
         self.coverage.add(run)
-        self._clear_sites |= _seen_clearly(run)
+        self._undoubted_backwards |= _undoubted_backwards_of(run)
         self._differentiated |= _differentiated(run)
         for frame in run.machine.frames:
             if frame.function is not None and frame.caller is not None and mode_at(frame.caller).enabled is not False:
                 self._recording.add(frame.function.node)
 
-    def count_as_settled(self, functions: Iterable[FunctionNode]) -> None:
-        self._recalled.update(functions)
-        self.reached |= self._recalled
+    def count_as_covered(self, functions: Iterable[FunctionNode]) -> None:
+        self._covered_elsewhere.update(functions)
+        self.reached |= self._covered_elsewhere
 
     def marks(self) -> list[set[Any]]:
         """Every set of nodes that `add` fills, for `reuse.py` to keep and to fill again."""
-        return [self.executed, self.reached, self._clear_sites, self._differentiated, self._recording]
+        return [self.executed, self.reached, self._undoubted_backwards, self._differentiated, self._recording]
 
-    def lose(self, sites: Iterable[Site]) -> None:
-        """A fault showed here, but the callers had too many unknowns for it to be confirmed."""
-        self._lost.update(site.frame.function.node for site in sites if site.frame.function is not None)
+    def note_unconfirmed(self, sites: Iterable[Site]) -> None:
+        """A fault here could not be confirmed, so their functions get runs of their own, with fewer unknown tests."""
+        self._with_unconfirmed_faults.update(
+            site.frame.function.node for site in sites if site.frame.function is not None
+        )
 
-    def has_settled(self, entry: Entry, is_differentiated: bool) -> bool:
-        """Whether its callers have shown all that the function alone could."""
+    def is_covered_by_callers(self, entry: Entry, is_differentiated: bool) -> bool:
+        """Whether the runs through its callers have seen all that a run of its own could."""
         function = entry.function
-        if function is None or function not in self.reached or function in self._lost:
+        if function is None or function not in self.reached or function in self._with_unconfirmed_faults:
             return False
-        if function in self._recalled:
+        if function in self._covered_elsewhere:
             return True
         own = signs.of(self._file)
         unmet = [each for each in syntax.statements_in(function.body) if each not in self.executed and _is_simple(each)]
         if any(own.trains(facts_of(each)) for each in unmet):
             return False
-        if not self._clear_sites.issuperset(set(own.sites(facts_of(function))) - _inner_sites(own, function)):
+        if not self._undoubted_backwards.issuperset(set(own.sites(facts_of(function))) - _inner_sites(own, function)):
             return False
         if not is_differentiated or function not in self._recording:
             return True
@@ -82,7 +84,7 @@ def _inner_sites(own: Signs, function: ast.FunctionDef | ast.AsyncFunctionDef) -
     return {site for each in inner for site in own.sites(facts_of(each))}
 
 
-def _seen_clearly(run: Run) -> set[ast.AST]:
+def _undoubted_backwards_of(run: Run) -> set[ast.AST]:
     """The calls of backward that ran in a known mode, with no doubt cast on their gradients from outside."""
     places: dict[ast.AST, list[Backward]] = {}
     for backward in run.trace.of(Backward):
@@ -101,7 +103,7 @@ def _seen_clearly(run: Run) -> set[ast.AST]:
 
 
 def _differentiated(run: Run) -> set[FunctionNode]:
-    """The functions under which some of the graph was made that a backward went through."""
+    """The functions that made part of a graph which a backward went through, and their callers."""
     frames: set[Frame] = set()
     for backward in {each.site.node: each for each in reversed(run.trace.of(Backward))}.values():
         for node in upstream(backward.edges, sure_only=True):

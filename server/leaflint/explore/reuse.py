@@ -1,7 +1,8 @@
 """Remembers the entry points that showed nothing, so that an edit elsewhere in the file does not run them again.
 
 A function's run sees its own file only through the global names that it asks for, and `Namespace.whole_file()`. So it
-would go the same way while the code that binds those names, its footprint, and what earlier runs left it are the same.
+would go the same way as long as three things are the same: the code that binds those names, what it read in other
+files (its footprint), and the statements that earlier runs had already executed.
 """
 
 from __future__ import annotations
@@ -29,9 +30,9 @@ from leaflint.source.moves import Move
 
 _MOST_FILES: Final = 64
 
-Address = tuple[tuple[str, ...], int]
+FunctionKey = tuple[tuple[str, ...], int]
 """A function's qualified name, and how many before it have the same. Unlike its line, this outlasts edits."""
-Place = tuple[Path, int, tuple[int, type]]
+NodeKey = tuple[Path, int, tuple[int, type]]
 """A node by its file, its line, and its column and kind. It keeps no tree alive."""
 
 
@@ -47,9 +48,9 @@ class _Record:
     definitions: dict[str, _Definition]
     footprint: Footprint
     files: set[Path]
-    already_run: list[Place]
+    already_run: list[NodeKey]
     """The statements of the functions that it reached that earlier runs had met. The planner passes over those."""
-    marks: list[list[Place]]
+    marks: list[list[NodeKey]]
     sites: list[TrainingSite]
     steps: int
 
@@ -58,7 +59,7 @@ class QuietEntries:
     """Lasts from one version of a project's files to the next."""
 
     def __init__(self) -> None:
-        self._files: OrderedDict[Path, dict[Address, _Record]] = OrderedDict()
+        self._files: OrderedDict[Path, dict[FunctionKey, _Record]] = OrderedDict()
 
     def of(self, explorer: Explorer) -> QuietEntriesOfFile:
         path = explorer.file.path
@@ -69,14 +70,16 @@ class QuietEntries:
 
 
 class QuietEntriesOfFile:
-    def __init__(self, explorer: Explorer, records: dict[Address, _Record]) -> None:
+    def __init__(self, explorer: Explorer, records: dict[FunctionKey, _Record]) -> None:
         self._explorer, self._file, self._project, self._records = explorer, explorer.file, explorer.project, records
         self._inverses: dict[SourceFile, dict[tuple[int, tuple[int, type]], ast.AST]] = {}
         self._definitions: dict[str, _Definition | None] = {}
 
     def replay(self, entry: Entry) -> bool:
         """If an entry point would still show nothing, leaves the explorer as its runs would."""
-        record = self._records.get(self._addresses[entry.function]) if entry.function in self._addresses else None
+        record = (
+            self._records.get(self._function_keys[entry.function]) if entry.function in self._function_keys else None
+        )
         if record is None or record.surroundings != self._surroundings() or (moves := self._moves(record)) is None:
             return False
         explorer, gain = self._explorer, Progress(self._file)
@@ -98,18 +101,18 @@ class QuietEntriesOfFile:
 
     @contextmanager
     def watching(self, entry: Entry) -> Iterator[Callable[[list[Run]], None]]:
-        """Around the runs of an entry point. Gives what to call with them if no rule saw anything."""
+        """Wraps the runs of an entry point. Call what it yields with those runs, if no rule found anything in them."""
         explorer, footprint = self._explorer, Footprint()
         surroundings, steps, executed = self._surroundings(), explorer.long_steps, set(explorer.progress.executed)
 
         def remember(runs: list[Run]) -> None:
-            if entry.function not in self._addresses or (definitions := self._asked_for(entry, runs)) is None:
+            if entry.function not in self._function_keys or (definitions := self._asked_for(entry, runs)) is None:
                 return
             gain = Progress(self._file)
             for run in runs:
                 gain.add(run)
             read = {space.file for run in runs for space in run.machine.namespaces.values()}
-            self._records[self._addresses[entry.function]] = _Record(
+            self._records[self._function_keys[entry.function]] = _Record(
                 surroundings,
                 definitions,
                 footprint,
@@ -145,15 +148,15 @@ class QuietEntriesOfFile:
         moves = record.footprint.moves(self._project)
         return None if moves is None else {self._file.path: Move(lines, "", {}), **moves}
 
-    def _places(self, nodes: Set[ast.AST], files: Iterable[SourceFile]) -> list[Place]:
+    def _places(self, nodes: Set[ast.AST], files: Iterable[SourceFile]) -> list[NodeKey]:
         return [self._index(file)[node] for file in files for node in self._index(file).keys() & nodes]
 
-    def _nodes(self, places: list[Place], moves: Mapping[Path, Move]) -> Iterator[ast.AST]:
+    def _nodes(self, places: list[NodeKey], moves: Mapping[Path, Move]) -> Iterator[ast.AST]:
         for path, line, rest in places:
             file = self._file if path == self._file.path else self._project.load(path)
             yield self._inverse(file)[moves[path].lines[line] if path in moves else line, rest]
 
-    def _index(self, file: SourceFile) -> dict[ast.AST, Place]:
+    def _index(self, file: SourceFile) -> dict[ast.AST, NodeKey]:
         """Of other files, no call is ever looked up in the marks."""
         return _statements_and_sites(file) if file is self._file else _statements(file)
 
@@ -163,8 +166,8 @@ class QuietEntriesOfFile:
         return self._inverses[file]
 
     @cached_property
-    def _addresses(self) -> dict[ast.AST, Address]:
-        found: dict[ast.AST, Address] = {}
+    def _function_keys(self) -> dict[ast.AST, FunctionKey]:
+        found: dict[ast.AST, FunctionKey] = {}
         seen: Counter[tuple[str, ...]] = Counter()
         for entry in functions_of(self._file.tree):
             assert entry.function is not None
@@ -194,19 +197,19 @@ def _among(gain: Progress, executed: Set[ast.stmt]) -> set[ast.AST]:
     return {statement for body in bodies for statement in syntax.statements_in(body) if statement in executed}
 
 
-def _place(file: SourceFile, node: ast.stmt | ast.expr) -> Place:
+def _key_of(file: SourceFile, node: ast.stmt | ast.expr) -> NodeKey:
     return file.path, node.lineno, (node.col_offset, type(node))
 
 
 @syntax.per_node
-def _statements(file: SourceFile) -> dict[ast.AST, Place]:
+def _statements(file: SourceFile) -> dict[ast.AST, NodeKey]:
     found = list(syntax.statements_in(file.tree.body))
     for statement in found:
         if isinstance(statement, syntax.DEFINITIONS):
             found += syntax.statements_in(statement.body)
-    return {statement: _place(file, statement) for statement in found}
+    return {statement: _key_of(file, statement) for statement in found}
 
 
 @syntax.per_node
-def _statements_and_sites(file: SourceFile) -> dict[ast.AST, Place]:
-    return _statements(file) | {site: _place(file, site) for site in sites_in(file) if isinstance(site, ast.Call)}
+def _statements_and_sites(file: SourceFile) -> dict[ast.AST, NodeKey]:
+    return _statements(file) | {site: _key_of(file, site) for site in sites_in(file) if isinstance(site, ast.Call)}

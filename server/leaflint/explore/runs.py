@@ -36,7 +36,7 @@ _PYTHON_FRAMES: Final = 12_000
 
 
 class Witness(Protocol):
-    """Sees the runs of a check, and changes nothing in them."""
+    """Is shown each run of a check, as the verifier is, and changes nothing in it."""
 
     def observer(self, run: Run) -> Observer | None: ...
 
@@ -64,8 +64,9 @@ class Explorer:
         self.called_in_sight: set[Entry] = set()
         """The entry points that an earlier entry point has been seen to call."""
         self._allowances: dict[Entry, int] = {}
-        """All the runs of an entry point get the same, so that they can be compared."""
+        """The budget of each entry point. All its runs get the same, so that they can be compared."""
         self._known: dict[Entry, frozenset[Hashable]] = {}
+        """What hindsight has shown in the earlier runs of each entry point."""
         self._recent: dict[Hashable, Run] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _PYTHON_FRAMES))
 
@@ -79,7 +80,7 @@ class Explorer:
             yield from self.paths(entry)
 
     def entries(self) -> Iterator[Entry]:
-        """The top level, each function that the earlier runs have not settled, and the loops that none reached."""
+        """The top level, each function that the earlier runs have not covered, and the loops that none reached."""
         if self.watch is not None:
             yield TOP_LEVEL
         elif top_level_may_compute(self.file):
@@ -98,7 +99,7 @@ class Explorer:
         for entry in chosen.callers_first():
             # A caller may have taken the branch that builds no layer.
             is_suspect = entry.is_constructor and may_hide_layers(signs.of(self.file), entry)
-            if is_suspect or not self.progress.has_settled(entry, entry in chosen.differentiated):
+            if is_suspect or not self.progress.is_covered_by_callers(entry, entry in chosen.differentiated):
                 yield entry
         yield from around_unreached_training(self.file, self.progress.executed)
 
@@ -107,14 +108,14 @@ class Explorer:
         choices = frozenset(plan.items())
         run = self._recent.get((entry, choices, self._known.get(entry)))
         if run is None:
-            run = self._run_until_learned(entry, plan)
+            run = self._run_with_hindsight(entry, plan)
             if self.watch is None and plan:
                 self._recent[entry, choices, self._known.get(entry)] = run
                 while sum(each.machine.steps for each in self._recent.values()) > _STEPS_KEPT:
                     del self._recent[next(iter(self._recent))]
         return run
 
-    def _run_until_learned(self, entry: Entry, plan: Mapping[Hashable, bool]) -> Run:
+    def _run_with_hindsight(self, entry: Entry, plan: Mapping[Hashable, bool]) -> Run:
         for _ in range(_MOST_RELEARNING):
             known = self._known.get(entry, frozenset())
             run = self._run_once(entry, plan, known)

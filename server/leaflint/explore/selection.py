@@ -13,7 +13,7 @@ from leaflint.model.trace import Trace
 _FAULTS_OF_AN_ITEM: Final = frozenset(
     {"no-graph", "non-scalar", "integer-flag", "numpy", "no-requires-grad", "unreached"}
 )
-"""They follow from what one tensor is, not from what earlier turns did."""
+"""The faults that follow from what one tensor is, and not from what earlier turns did."""
 _DEEPEST: Final = 6
 
 
@@ -23,7 +23,7 @@ def may_pass_over(guard: Decision, fault: Event, trace: Trace) -> bool:
         return False
     tested_in = {turn.loop.node: turn.loop for turn in guard.site.iterations()}
     shared = next((turn for turn in fault.site.iterations() if turn.loop.node in tested_in), None)
-    if not tested_in or _is_steady(guard.tested, tested_in[shared.loop.node] if shared else None):
+    if not tested_in or _is_the_same_in_each_turn(guard.tested, tested_in[shared.loop.node] if shared else None):
         return False
     # The test is in the loop that fails, or in an earlier one that picks the items for it.
     return _spares_some_turn((shared or fault.site.iteration).loop, fault, trace)
@@ -41,7 +41,7 @@ def _reason(fault: Event) -> str:
     return fault.why if isinstance(fault, Refused) else fault.read.absent if isinstance(fault, AbsentGradUsed) else ""
 
 
-def _is_steady(tested: list[Value], loop: Loop | None) -> bool:
+def _is_the_same_in_each_turn(tested: list[Value], loop: Loop | None) -> bool:
     """Whether each turn asks the same question. A run asks only once about a value that it meets again."""
     if len(tested) == 1:
         return loop is None or _is_from_before(tested[0], loop)

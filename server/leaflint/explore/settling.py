@@ -28,7 +28,7 @@ from leaflint.rules.policy import Cost
 
 _REFUSED_WRITES: Final = frozenset({"view-write", "stale-view", "view-detach"})
 _REFUSED_FOR_ANY_GRAPH: Final = frozenset({"numpy", "non-leaf-copy", "non-leaf-optimized", "out-argument"})
-"""Code that does these to its argument is written for plain data, whatever else it looks like."""
+"""These fail for any tensor with a graph. A function that does one to its argument must expect plain data."""
 
 
 def settle_claims(project: Project, presumptions: Iterable[Presumption]) -> list[Presumption] | None:

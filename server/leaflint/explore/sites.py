@@ -1,4 +1,4 @@
-"""What is said of a training site. Reading a kept result needs this, and nothing of the engine."""
+"""A training site, and how far the analysis saw there. The cache imports this, so it imports nothing of the engine."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from leaflint.source.span import Label, Span
 
 @dataclass(frozen=True, slots=True)
 class Reach:
+    """How many of its models' parameters a backward reaches."""
+
     total: int | None
     """None if the parameters in sight only stand for the real ones, as do two layers for twelve."""
     missed: tuple[Label, ...]
-    """Each by its name."""
+    """The parameters that get no gradient, each labelled with its name."""
 
 
 class Status(StrEnum):

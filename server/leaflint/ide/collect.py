@@ -94,7 +94,7 @@ class FileFacts:
                 continue
             for entry in explorer.entries():
                 yield (digest := self._digest(explorer.file, entry, cancelled))
-                explorer.progress.count_as_settled(digest.reached)
+                explorer.progress.count_as_covered(digest.reached)
                 steps += digest.steps
                 if steps > _MOST_STEPS:
                     return

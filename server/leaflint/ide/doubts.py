@@ -7,7 +7,7 @@ from typing import Final
 
 from leaflint.explore.obstacles import unknown_call, unknown_value
 from leaflint.ide.facts import Remark
-from leaflint.ide.recording import Sighting
+from leaflint.ide.recording import Snapshot
 from leaflint.interpreter.state.values import Symbol, Value
 from leaflint.model.graph.tensors import Node, Tensor, mode_at, upstream
 from leaflint.model.world import UNSEEN_CALLER
@@ -15,9 +15,9 @@ from leaflint.model.world import UNSEEN_CALLER
 _MOST_SEARCHED: Final = 24
 
 
-def doubt_about(sighting: Sighting) -> Remark:
+def doubt_about(snapshot: Snapshot) -> Remark:
     """The nearest unknown thing behind it."""
-    tensor, node = sighting.tensor, sighting.node
+    tensor, node = snapshot.tensor, snapshot.node
     mode = mode_at((node or tensor).site)
     if mode.enabled is None and node is not None:
         if UNSEEN_CALLER in mode.doubts:

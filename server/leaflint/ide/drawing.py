@@ -7,7 +7,7 @@ from typing import Literal
 
 from leaflint.ide.facts import Graph, GraphEdge, GraphNode
 from leaflint.ide.grouping import Part, grouped
-from leaflint.ide.recording import Recording, Sighting
+from leaflint.ide.recording import Recording, Snapshot
 from leaflint.ide.wording import cut_name
 from leaflint.model.events import Backward
 from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor
@@ -15,15 +15,15 @@ from leaflint.model.graph.tensors import Cut, Edge, Node, Tensor
 _State = Literal["live", "cut", "freed", "overwritten"]
 
 
-def draw_tensor(recording: Recording, sighting: Sighting, most_nodes: int) -> Graph:
-    drawing = _Drawing(recording, sighting.time, most_nodes)
-    cuts = _nearest(sighting.cut)
-    if sighting.node is not None:
-        drawing.add(sighting.node)
-    elif sighting.requires_grad is False and len(cuts) == 1 and cuts[0].site is sighting.tensor.site:
+def draw_tensor(recording: Recording, snapshot: Snapshot, most_nodes: int) -> Graph:
+    drawing = _Drawing(recording, snapshot.time, most_nodes)
+    cuts = _nearest(snapshot.cut)
+    if snapshot.node is not None:
+        drawing.add(snapshot.node)
+    elif snapshot.requires_grad is False and len(cuts) == 1 and cuts[0].site is snapshot.tensor.site:
         drawing.add(cuts[0])
     else:
-        drawing.begin(drawing.leaf(sighting.tensor, sighting.requires_grad), [(cut, "cut") for cut in cuts])
+        drawing.begin(drawing.leaf(snapshot.tensor, snapshot.requires_grad), [(cut, "cut") for cut in cuts])
     return drawing.finish()
 
 

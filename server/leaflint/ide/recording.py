@@ -31,7 +31,9 @@ class Origin:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Snapshot:
+    """A tensor as it was at one moment of a run."""
+
     tensor: Tensor
     time: int
     statement: ast.stmt
@@ -53,7 +55,7 @@ class Recording:
         self.variables: dict[Node, dict[ModuleCall | None, dict[Tensor, ast.expr]]] = {}
         """The names that each op's results were given, in each call of a module that it passed through."""
         self.names = Names(world)
-        self.sightings: dict[ast.AST, list[Sighting]] = {}
+        self.snapshots: dict[ast.AST, list[Snapshot]] = {}
         """Of the file that is watched, as are the next three."""
         self.unknowns: dict[ast.AST, list[tuple[Value, Maybe]]] = {}
         """Each with the grad mode."""
@@ -80,7 +82,9 @@ class Recording:
         if not is_here:
             return
         if isinstance(value, Tensor):
-            self.sightings.setdefault(node, []).append(self.sight(value, m.clock, m.statement, self.world.mode.enabled))
+            self.snapshots.setdefault(node, []).append(
+                self.snapshot(value, m.clock, m.statement, self.world.mode.enabled)
+            )
         elif isinstance(value, Library) or (isinstance(value, Symbol) and not value.sort):
             self.unknowns.setdefault(node, []).append((value, self.world.mode.enabled))
         else:
@@ -90,15 +94,15 @@ class Recording:
             self.backwards[backward] = {tensor: tensor.requires_grad for tensor in self.world.leaves}
 
     @staticmethod
-    def sight(tensor: Tensor, time: int, statement: ast.stmt, grad_mode: Maybe) -> Sighting:
+    def snapshot(tensor: Tensor, time: int, statement: ast.stmt, grad_mode: Maybe) -> Snapshot:
         leaf, version = tensor.is_leaf, len(tensor.writes)
-        return Sighting(
+        return Snapshot(
             tensor, time, statement, leaf, tensor.requires_grad, tensor.node, tensor.cut, version, grad_mode
         )
 
     def nodes(self) -> Iterable[ast.AST]:
         """The code that was seen."""
-        return self.sightings | self.unknowns | dict.fromkeys(self.others)
+        return self.snapshots | self.unknowns | dict.fromkeys(self.others)
 
     @cached_property
     def first_choice(self) -> float:

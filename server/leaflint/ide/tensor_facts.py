@@ -12,7 +12,7 @@ from leaflint.ide.doubts import doubt_about, doubt_about_value
 from leaflint.ide.drawing import draw_tensor
 from leaflint.ide.facts import FEW_NODES, Graph, IsCancelled, Remark, TensorFact
 from leaflint.ide.paths import Paths
-from leaflint.ide.recording import Origin, Recording, Sighting
+from leaflint.ide.recording import Origin, Recording, Snapshot
 from leaflint.ide.wording import SAMPLED, brief, cut_name, focus_of
 from leaflint.interpreter.state.values import Value
 from leaflint.model.graph.tensors import Cut, Maybe, Tensor
@@ -31,7 +31,7 @@ _KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class _State:
-    """What holds of one sighting. By default nothing is known."""
+    """What holds of one snapshot. By default nothing is known."""
 
     leaf: Maybe = None
     requires_grad: Maybe = None
@@ -58,13 +58,13 @@ class Seen:
 
     def add(self, recording: Recording, node: ast.AST) -> None:
         self.is_at_times_no_tensor |= node in recording.others
-        for sighting in _sightings(recording, node):
-            if not isinstance(sighting, Sighting):
-                self.states.add(sighting)
+        for snapshot in _snapshots(recording, node):
+            if not isinstance(snapshot, Snapshot):
+                self.states.add(snapshot)
                 continue
-            self.states.add(_state(recording, sighting, is_target=_is_target(node)))
-            self.is_sample |= sighting.time >= recording.first_choice
-            self.is_guessed |= sighting.is_guess
+            self.states.add(_state(recording, snapshot, is_target=_is_target(node)))
+            self.is_sample |= snapshot.time >= recording.first_choice
+            self.is_guessed |= snapshot.is_guess
             self.origin = recording.origin
 
 
@@ -120,9 +120,9 @@ def _caveats(seen: list[Seen], states: set[_State]) -> Iterator[str]:
         yield SAMPLED
 
 
-def _sightings(recording: Recording, node: ast.AST) -> Iterator[Sighting | _State]:
+def _snapshots(recording: Recording, node: ast.AST) -> Iterator[Snapshot | _State]:
     """A bare state for a value that is not known to be a tensor."""
-    yield from map(_with_hindsight, recording.sightings.get(node, ()))
+    yield from map(_with_hindsight, recording.snapshots.get(node, ()))
     for value, grad_mode in recording.unknowns.get(node, ()):
         yield _as_tensor(recording, value, grad_mode) or _State(grad_mode=grad_mode, doubt=doubt_about_value(value))
 
@@ -132,9 +132,9 @@ def _draw(
 ) -> Graph:
     for recording in Paths(origin, cancelled):
         # Backwards, so that a loop is drawn as in its last turn, when carried state shows.
-        for sighting in reversed(list(_sightings(recording, node))):
-            if isinstance(sighting, Sighting) and (sighting.requires_grad or not has_graph):
-                return draw_tensor(recording, sighting, most_nodes)
+        for snapshot in reversed(list(_snapshots(recording, node))):
+            if isinstance(snapshot, Snapshot) and (snapshot.requires_grad or not has_graph):
+                return draw_tensor(recording, snapshot, most_nodes)
     raise LookupError("the second run differs from the first")
 
 
@@ -177,7 +177,7 @@ def _same(values: Iterable[T]) -> T | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-def _as_tensor(recording: Recording, value: Value, grad_mode: Maybe) -> Sighting | None:
+def _as_tensor(recording: Recording, value: Value, grad_mode: Maybe) -> Snapshot | None:
     """The engine takes any unknown operand for a tensor. Only one that is differentiated surely is.
 
     The result of an unknown call that a backward goes through likely is, and its hover has to say what hid it.
@@ -187,76 +187,76 @@ def _as_tensor(recording: Recording, value: Value, grad_mode: Maybe) -> Sighting
         return None
     if not tensor.requires_grad and tensor.node not in recording.unknown_calls:
         return None
-    sighting = recording.sight(tensor, tensor.site.time, tensor.site.statement, grad_mode)
-    return replace(sighting, is_guess=not tensor.requires_grad or outputs.is_record(value))
+    snapshot = recording.snapshot(tensor, tensor.site.time, tensor.site.statement, grad_mode)
+    return replace(snapshot, is_guess=not tensor.requires_grad or outputs.is_record(value))
 
 
-def _with_hindsight(sighting: Sighting) -> Sighting:
+def _with_hindsight(snapshot: Snapshot) -> Snapshot:
     """A later `backward()` shows that a tensor required grad all along."""
-    tensor = sighting.tensor
-    is_unchanged = tensor.node is sighting.node and tensor.flagged_at is None and len(tensor.writes) == sighting.version
-    if sighting.requires_grad is None and tensor.requires_grad and is_unchanged:
-        return replace(sighting, requires_grad=True, leaf=tensor.is_leaf)
-    return sighting
+    tensor = snapshot.tensor
+    is_unchanged = tensor.node is snapshot.node and tensor.flagged_at is None and len(tensor.writes) == snapshot.version
+    if snapshot.requires_grad is None and tensor.requires_grad and is_unchanged:
+        return replace(snapshot, requires_grad=True, leaf=tensor.is_leaf)
+    return snapshot
 
 
-def _state(recording: Recording, sighting: Sighting, *, is_target: bool) -> _State:
-    tensor = sighting.tensor
-    maker = sighting.node or tensor
+def _state(recording: Recording, snapshot: Snapshot, *, is_target: bool) -> _State:
+    tensor = snapshot.tensor
+    maker = snapshot.node or tensor
     base = tensor.base
     base_name = recording.names.of(base) if base else ""
-    cut = _own_cut(sighting)
-    savers = recording.savers.get((tensor, sighting.version), ())
+    cut = _own_cut(snapshot)
+    savers = recording.savers.get((tensor, snapshot.version), ())
     saved_by = {Label(node.site.span, f"`{node.op}`") for node in savers}
     return _State(
-        leaf=sighting.leaf,
-        requires_grad=sighting.requires_grad,
+        leaf=snapshot.leaf,
+        requires_grad=snapshot.requires_grad,
         made=Label(maker.site.span, f"`{maker.op}`") if tensor.traced else None,
         view_of=Label(base.site.span, f"`{base_name}`") if base else None,
         cut_by=Label(cut.site.span, f"`{cut_name(cut)}`") if cut else None,
         saved_by=_in_order(saved_by),
-        grad=_grad(recording, sighting),
-        hint=_hint(sighting, cut, base_name) if is_target else None,
-        grad_mode=sighting.grad_mode,
-        doubt=doubt_about(sighting) if None in (sighting.requires_grad, sighting.leaf) else None,
+        grad=_grad(recording, snapshot),
+        hint=_hint(snapshot, cut, base_name) if is_target else None,
+        grad_mode=snapshot.grad_mode,
+        doubt=doubt_about(snapshot) if None in (snapshot.requires_grad, snapshot.leaf) else None,
     )
 
 
-def _own_cut(sighting: Sighting) -> Cut | None:
+def _own_cut(snapshot: Snapshot) -> Cut | None:
     """The one cut that keeps a tensor from having a history, if there surely was a history to keep."""
-    if sighting.node is not None or sighting.cut is None:
+    if snapshot.node is not None or snapshot.cut is None:
         return None
-    cuts = [cut for cut in sighting.cut.history(past_cuts=False) if any(edge.sure for edge in cut.edges)]
+    cuts = [cut for cut in snapshot.cut.history(past_cuts=False) if any(edge.sure for edge in cut.edges)]
     return cuts[0] if len(cuts) == 1 else None
 
 
-def _hint(sighting: Sighting, cut: Cut | None, base_name: str) -> str | None:
-    if cut and cut.site.statement is sighting.statement and cut.kind not in ("no_grad", "discrete"):
+def _hint(snapshot: Snapshot, cut: Cut | None, base_name: str) -> str | None:
+    if cut and cut.site.statement is snapshot.statement and cut.kind not in ("no_grad", "discrete"):
         return "graph cut"
     if base_name:
         return f"view of {base_name}"
-    if sighting.requires_grad is False:
+    if snapshot.requires_grad is False:
         return "no grad"
-    return "leaf" if sighting.requires_grad and sighting.leaf else None
+    return "leaf" if snapshot.requires_grad and snapshot.leaf else None
 
 
-def _grad(recording: Recording, sighting: Sighting) -> Remark | None:
-    tensor = sighting.tensor
+def _grad(recording: Recording, snapshot: Snapshot) -> Remark | None:
+    tensor = snapshot.tensor
     if backward := recording.filled_by.get(tensor):
         return Remark("`.grad` is filled by `backward()`", backward.site.span)
     if tensor.ever_reached:
         return None
-    if sighting.requires_grad is False:
+    if snapshot.requires_grad is False:
         if tensor.requires_grad is False:
             return Remark("no backward fills `.grad`, because it does not require grad")
         return None
-    if not sighting.requires_grad:
+    if not snapshot.requires_grad:
         return None
-    if tensor.view_limit == "no_grad" and sighting.node is None and tensor.flagged_at is None and tensor.view_site:
+    if tensor.view_limit == "no_grad" and snapshot.node is None and tensor.flagged_at is None and tensor.view_site:
         return Remark("`.grad` stays None, because the view was taken under `no_grad`", tensor.view_site.span)
-    if sighting.leaf:
+    if snapshot.leaf:
         return Remark(_unreached(recording, tensor))
-    if sighting.leaf is None:
+    if snapshot.leaf is None:
         return None
     if tensor.retained_at is None:
         return Remark("`.grad` stays None, because it is not a leaf, unless `retain_grad()` comes before backward")

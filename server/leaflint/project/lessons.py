@@ -19,7 +19,7 @@ class LessonsError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Met:
-    """What a run met at a call, or in a variable."""
+    """The class, function or object that an audit met at a call, or in a variable."""
 
     kind: Literal["class", "function", "object"]
     name: str

@@ -26,7 +26,7 @@ class Sighting:
     findings: list[Finding]
     conduct: Conduct
     footprint: Footprint
-    granted: frozenset[engine.Spot] = frozenset()
+    granted: frozenset[engine.FindingStart] = frozenset()
     """The findings that were taken to hold, with no runs to confirm them."""
 
 
@@ -76,7 +76,7 @@ def sight(
     project: Project,
     cancelled: Callable[[], bool] | None,
     quiet: QuietEntries | None = None,
-    granted: frozenset[engine.Spot] = frozenset(),
+    granted: frozenset[engine.FindingStart] = frozenset(),
 ) -> Sighting:
     witness, footprint = Conduct(), Footprint()
     recording = project.recording_in(footprint)

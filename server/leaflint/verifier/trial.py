@@ -124,7 +124,7 @@ class Trials:
         return self._sightings.keep(path, (), sight(path, self._project, self._cancelled))
 
 
-def _spots(findings: Iterable[Finding], shift: Shift) -> frozenset[engine.Spot]:
+def _spots(findings: Iterable[Finding], shift: Shift) -> frozenset[engine.FindingStart]:
     """Where they start after the edits, if their lines are as they were."""
     lines = ((finding, shift.line_of(finding.span)) for finding in findings)
     return frozenset((each.code, each.span.path, line, each.span.column) for each, line in lines if line is not None)

@@ -18,7 +18,7 @@ from leaflint.model.ops.opdata import find_layer, find_op, optimizer_names
 from leaflint.model.ops.optable import Op
 
 
-class Effect(Enum):
+class GraphEffect(Enum):
     """What becomes of the graphs of a call's operands."""
 
     KEEPS_GRAPH = auto()
@@ -38,23 +38,27 @@ def op_of(dotted: str, method: str) -> Op | None:
     return find_op(dotted) if dotted else traits.method_op(method) if method else None
 
 
-def effect_of(file: Signs, call: ast.Call, dotted: str, method: str) -> Effect:
+def effect_of(file: Signs, call: ast.Call, dotted: str, method: str) -> GraphEffect:
     """`dotted` names a function that is imported, and `method` any other attribute that is called."""
     if dotted.startswith("numpy.") or dotted in distributed.MODELS or method in ("numpy", "sample"):
-        return Effect.LEAVES_AUTOGRAD
+        return GraphEffect.LEAVES_AUTOGRAD
     if (op := op_of(dotted, method)) is not None:
         switched = (op.variants[each] for each in op.switches if any(given.arg == each for given in call.keywords))
         op = next(switched, op)
-        return Effect.KEEPS_GRAPH if traits.passes_gradient(op) or op.writes else Effect.CUTS
+        return GraphEffect.KEEPS_GRAPH if traits.passes_gradient(op) or op.writes else GraphEffect.CUTS
     if dotted in traits.COPIES_WITHOUT_GRAPH or dotted.startswith("math.") or _is_tensor_class(dotted):
-        return Effect.CUTS
+        return GraphEffect.CUTS
     if method in traits.VALUES_WITHOUT_GRAPH or method == "new_tensor" or traits.names_whole_numbers(method):
-        return Effect.CUTS
+        return GraphEffect.CUTS
     if method in traits.SAME_VALUES and _asks_for_whole_numbers(file, call):
-        return Effect.CUTS
+        return GraphEffect.CUTS
     is_new = dotted in creation.MODELS and dotted != "torch.from_numpy"
     is_about_type = dotted in ("builtins.len", "builtins.isinstance", "builtins.range")
-    return Effect.IGNORES_VALUES if is_new or is_about_type or traits.only_describes(method) else Effect.KEEPS_GRAPH
+    return (
+        GraphEffect.IGNORES_VALUES
+        if is_new or is_about_type or traits.only_describes(method)
+        else GraphEffect.KEEPS_GRAPH
+    )
 
 
 def gives_unsaved_tensor(file: Signs, node: ast.expr) -> bool:
@@ -66,7 +70,7 @@ def gives_unsaved_tensor(file: Signs, node: ast.expr) -> bool:
     dotted = imported_name(file, node.func)
     method = node.func.attr if isinstance(node.func, ast.Attribute) and not dotted else ""
     if (op := op_of(dotted, method)) is None:
-        is_new = dotted in creation.MODELS and effect_of(file, node, dotted, method) is Effect.IGNORES_VALUES
+        is_new = dotted in creation.MODELS and effect_of(file, node, dotted, method) is GraphEffect.IGNORES_VALUES
         return is_new or method.startswith("new_") or dotted.startswith("numpy.")
     saved = (name for each in (op, *op.variants.values()) for one in each.gradients.values() for name in one.saves)
     return op.outputs[0].alias == "fresh" and not (op.cases or op.switches) and "result0" not in saved

@@ -142,7 +142,7 @@ def _holds_no_state(definition: ast.stmt) -> bool:
 
 
 def _changed_names(file: SourceFile) -> set[str]:
-    """Those that are assigned as globals, or whose attributes are."""
+    """The names that are assigned as globals, or whose attributes are assigned."""
     targets = (
         node.value
         for node in ast.walk(file.tree)

@@ -24,7 +24,7 @@ from leaflint.source.file import SourceFile
 
 
 def top_level_may_compute(file: SourceFile) -> bool:
-    """That of a package's `__init__`, or of a library's module, only arranges names unless it plainly does more."""
+    """False for a top level that only imports, defines and fills tables, as that of a library's module does."""
     facts, own = facts_of(file.tree), signs.of(file)
     if (
         syntax.has_main_guard(file.tree)
@@ -49,7 +49,7 @@ def top_level_may_compute(file: SourceFile) -> bool:
 
 
 class EntryPoints:
-    """Those of one file. `trainers` are the imported names that lead to a backward."""
+    """The entry points of one file. `trainers` are the imported names that lead to a backward."""
 
     def __init__(self, file: SourceFile, trainers: Collection[str]) -> None:
         self._file, self._trainers = signs.of(file), trainers

@@ -55,7 +55,7 @@ def _with_grad_mode_on(file: Signs, function: Function) -> list[ast.stmt]:
 
 
 def _may_be_parameter(node: ast.expr, parameter_names: Collection[str]) -> bool:
-    """A variable may be, in a function that mentions one."""
+    """In a function that mentions parameters, any variable may be one."""
     while isinstance(node, ast.Subscript):
         node = node.value
     return isinstance(node, ast.Name) or (isinstance(node, ast.Attribute) and node.attr in parameter_names)

@@ -128,7 +128,7 @@ def _has_trained_by_itself(w: World) -> bool:
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:
-    """Only a second call shows what comes of that. The graph is retained for it, since a caller may detach it."""
+    """If so, it is called again to show the harm. The graph is retained, since a real caller may detach it."""
     tracked = w.trace.between(BufferTracked, w.trace.entered, math.inf)
     return any(each.tensor.node and each.module.attributes.get(each.name) is each.tensor for each in tracked)
 

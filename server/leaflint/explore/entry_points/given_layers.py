@@ -29,7 +29,7 @@ def may_pass_a_container_of_torch(caller: Facts) -> bool:
 def kept_for_forward(
     file: Signs, constructor: ast.FunctionDef | ast.AsyncFunctionDef, owner: ast.ClassDef
 ) -> list[ast.arg]:
-    """Those that it keeps under a name that `forward` uses: as they are, or item by item in a plain container."""
+    """The arguments that it keeps under a name that `forward` uses, whole or item by item in a plain container."""
     annotated = [each for each in (*constructor.args.args, *constructor.args.kwonlyargs) if _container(file, each)]
     forwards = syntax.binders(owner).get("forward", ()) if annotated else ()
     used = {name for forward in forwards for name in facts_of(forward).attributes}

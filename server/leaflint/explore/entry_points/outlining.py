@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable
 
 from leaflint.explore.entry_points import calls
-from leaflint.explore.entry_points.calls import Effect
+from leaflint.explore.entry_points.calls import GraphEffect
 from leaflint.explore.entry_points.outline import (
     NO_SOURCES,
     OWN_PART,
@@ -227,7 +227,7 @@ class _Reader:
         part = self._own_part(callee)
         method = callee.attr if isinstance(callee, ast.Attribute) and not (dotted or part) else ""
         effect = calls.effect_of(self._file, call, dotted, method)
-        if effect is Effect.IGNORES_VALUES and method:
+        if effect is GraphEffect.IGNORES_VALUES and method:
             return PLAIN_DATA
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
         if not (dotted or part):
@@ -251,11 +251,11 @@ class _Reader:
             if operands and outline.arguments and outline.arguments[0] in outline.cut_off:
                 has_weights = any(map(is_own_part, outline.returned))
                 return joined([self._cut(flow), Flow(frozenset({part})) if has_weights else PLAIN_DATA])
-        if effect is Effect.LEAVES_AUTOGRAD:
+        if effect is GraphEffect.LEAVES_AUTOGRAD:
             self.outline.dropped |= flow.live
-        if effect is Effect.KEEPS_GRAPH:
+        if effect is GraphEffect.KEEPS_GRAPH:
             return joined([flow, Flow(frozenset({part}))]) if part else flow
-        return PLAIN_DATA if effect is Effect.IGNORES_VALUES else self._cut(flow)
+        return PLAIN_DATA if effect is GraphEffect.IGNORES_VALUES else self._cut(flow)
 
     def _note_operands(self, dotted: str, method: str, operands: list[Flow]) -> None:
         if not operands:

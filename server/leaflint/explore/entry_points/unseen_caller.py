@@ -115,7 +115,7 @@ def between_calls(w: World, function: Function, receiver: Value, quiet: set[Func
 
 
 def _note_other_uses(instance: Instance, method: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-    """An unknown attribute on which another method calls what no optimizer has is none."""
+    """An unknown attribute is no optimizer if another method calls on it a method that optimizers lack."""
     for name, made in facts_of(method).calls.items():
         used = [_own_attribute(instance, method, call) for call in made] if name not in optimizers.METHODS else []
         for value in (*used, instance.attributes.get(name)):

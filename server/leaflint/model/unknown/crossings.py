@@ -14,7 +14,7 @@ from leaflint.model.graph.tensors import Edge, Node, Tensor, upstream
 from leaflint.model.graph.walks import Walk
 
 _MOST_PLAIN_ARGUMENTS: Final = 2
-"""A model takes a batch and perhaps labels. What takes more, as a loss with phases does, often detaches some."""
+"""A model takes a batch and perhaps labels. A call that takes more is often a loss that detaches some of them."""
 
 
 def on_the_way_to(node: Node, walk: Walk) -> tuple[Presumption, ...]:
@@ -22,7 +22,7 @@ def on_the_way_to(node: Node, walk: Walk) -> tuple[Presumption, ...]:
 
 
 def on_walking_again(node: Node, walk: Walk, earlier: Backward) -> tuple[Presumption, ...]:
-    """One node stands for all that the call computes, but two of its results may have no saved tensor in common."""
+    """For a second backward through an unknown call. Its results have one node here, but may really share none."""
     user = walk.sure[node][0]
     if node.callee is None or (user is not None and user.callee is node.callee):
         return ()  # A state that a model is given back is what its result was computed from.

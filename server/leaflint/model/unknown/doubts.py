@@ -25,6 +25,7 @@ from leaflint.model.world import World
 
 _NOT_FROZEN: Final = "unless code that is not followed freezes the parameters"
 _PACKED_FOR_THE_PRICE_OF_ONE: Final = 4
+"""In the budget, so many tensors of an unchanged parcel count as one that had to be walked."""
 
 
 def parts(value: Value) -> Iterable[Value]:
@@ -70,7 +71,7 @@ def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple
     unpacked = [*values, *(member for parcel in changed for member in (*parcel.modules, *parcel.tensors))]
     tensors = [value for value in unpacked if isinstance(value, Tensor)]
     for value in unpacked:
-        _unsettle(w, value, access, site)
+        _forget_state(w, value, access, site)
     behind = [leaf for tensor in tensors for leaf in _expose_graph(tensor, access, site)]
     if access is Access.CALL and any(isinstance(value, Symbol) and not value.inert for value in values):
         behind += (optimizer.rest for optimizer in w.trace.of(Optimizer) if groups.is_open(optimizer))
@@ -93,7 +94,7 @@ def note(
 ) -> None:
     """Unseen code may do these things, now, to some tensors and to what some optimizers hold.
 
-    It reaches `as_before` too, of which there is nothing more to forget.
+    It also reaches the tensors in `as_before`. The same doubt has been cast on those, so they are only recorded.
     """
     optimizers = list(optimizers)
     if powers is Power.NONE or not (tensors or optimizers or as_before):
@@ -131,8 +132,8 @@ def _is_worth_holding(value: Value) -> bool:
     return is_lasting(value)
 
 
-def _unsettle(w: World, value: Value, access: Access, site: Site) -> None:
-    """Erases what could be changed of a value, apart from its gradient."""
+def _forget_state(w: World, value: Value, access: Access, site: Site) -> None:
+    """Makes unknown what unseen code could change in a value, apart from its gradient."""
     if isinstance(value, Tensor):
         _expose(value, access, site)
         if value.retains is False:
@@ -140,7 +141,7 @@ def _unsettle(w: World, value: Value, access: Access, site: Site) -> None:
         if access is Access.COMPUTE and value.grad is None:
             value.grad_known = False
         if access.changes and value.is_leaf and not value.is_integral:
-            _unsettle_leaf(w, value, site)
+            _forget_flag_and_dtype(w, value, site)
     elif isinstance(value, Symbol):
         if access.changes and value.how == "item" and (state := shadows.as_tensor(w, value)) is not None:
             w.handed_over.add(state)
@@ -159,7 +160,7 @@ def _unsettle(w: World, value: Value, access: Access, site: Site) -> None:
             module.backward_hooks.clear()
 
 
-def _unsettle_leaf(w: World, leaf: Tensor, site: Site) -> None:
+def _forget_flag_and_dtype(w: World, leaf: Tensor, site: Site) -> None:
     if not leaf.requires_grad or (leaf.is_parameter and not w.m.assume(_NOT_FROZEN, site.node)):
         leaf.requires_grad = None
     if leaf.is_parameter and leaf.dtype is not None:
@@ -173,7 +174,7 @@ def _expose(tensor: Tensor, access: Access, site: Site) -> None:
 
 
 def _expose_graph(tensor: Tensor, access: Access, site: Site) -> Iterator[Tensor]:
-    """Who holds a tensor may differentiate it. Gives the tensors whose gradients that would fill."""
+    """Code that holds a tensor may run backward from it. Gives the tensors whose gradients that would fill."""
     pending = [] if tensor.node is None else [tensor.node]
     while pending:
         node = pending.pop()

@@ -18,7 +18,7 @@ _MOST_OPS: Final = 16
 @dataclass(eq=False, slots=True)
 class Hindsight:
     known: frozenset[Hashable]
-    """What earlier runs of the entry point have put in the two sets below."""
+    """What earlier runs of the entry point found for `recording` and `differentiated`."""
     recording: set[Hashable] = field(default_factory=set)
     """Unknown contexts that leave grad mode on, as a backward through what they computed has shown."""
     differentiated: set[Hashable] = field(default_factory=set)
@@ -27,7 +27,7 @@ class Hindsight:
     """There was a write in place to a computed tensor that may require grad."""
 
     def note_differentiated(self, root: Tensor, turn: Iteration | None) -> None:
-        """Follows a loss of unknown origin back, for as long as only one place can have given it its graph."""
+        """A loss requires grad. So does each call behind it, as long as that call is the only possible source."""
         pending = [Edge(root.node, root, False)] if root.node and root.requires_grad is None else []
         seen: set[Node] = set()
         while pending:
@@ -38,7 +38,7 @@ class Hindsight:
                 continue
             seen.add(node)
             if node.callee is not None and edge.tensor.op == "call":
-                self.differentiated.add(_route(node.site))
+                self.differentiated.add(_call_stack(node.site))
             sources = _origins(node)
             places = {e.target.site.node for e in sources}
             if len(places) == 1 and not any(e.sure for e in sources) and (node.callee is None or len(node.edges) > 1):
@@ -50,7 +50,7 @@ class Hindsight:
             self.wrote_to_unknown |= left.how == "method" or (operator not in ("add", "sub") and _follows_a_call(right))
 
     def is_differentiated(self, call: Site) -> bool:
-        return bool(self.known) and _route(call) in self.known
+        return bool(self.known) and _call_stack(call) in self.known
 
     def learned(self, trace: Trace) -> set[Hashable]:
         """The facts that are worth another run. A call's graph matters only to a write or a second backward."""
@@ -80,6 +80,6 @@ def _follows_a_call(value: Value) -> bool:
     return isinstance(value, Symbol) and isinstance(value.meaning, Tensor) and value.meaning.computed
 
 
-def _route(call: Site) -> Hashable:
+def _call_stack(call: Site) -> Hashable:
     """Tells a call from any other, and is the same in every run."""
     return tuple(site.node for site in call.stack())

@@ -50,7 +50,7 @@ def callee(w: World, symbol: Symbol, node: ast.Call) -> Value:
 
 
 def member(w: World, receiver: Symbol, node: ast.Call) -> Value:
-    """The same for `receiver.name(...)`. MISSING leaves the call to the receiver, which may have become known."""
+    """What `receiver.name` was in the run. After MISSING the call goes on, on a receiver that may now be known."""
     assert isinstance(node.func, ast.Attribute)
     if unknown_modules.instance_presumed_so_far(receiver) or (met := _met_at(w, receiver, node)) is None:
         return MISSING
@@ -96,7 +96,7 @@ def _lessons_here(w: World) -> FileLessons | None:
 
 
 def _is_as_audited(w: World, symbol: Symbol) -> bool:
-    """A value that comes from an expression which has been written since may be anything."""
+    """False if the value comes from a call or a subscript that was written after the audit, and so may be anything."""
     for site in (whole.site for whole in symbol.lineage()):
         known = w.m.lessons.get(site.file.path)
         is_made_there = isinstance(site.node, ast.Call | ast.Subscript)
@@ -106,7 +106,7 @@ def _is_as_audited(w: World, symbol: Symbol) -> bool:
 
 
 def _met_at(w: World, symbol: Symbol, node: ast.Call) -> Met | None:
-    """If the call met several classes, those that the same caller led to are taken in the order in which they came."""
+    """What the audit met at a call. If that was several things, each new unknown callee there gets the next of them."""
     frame = w.m.frame
     known = _lessons_here(w)
     all_met: Sequence[Met] = known.calls.get(addresses.of_call(frame.namespace.file.tree, node), ()) if known else ()

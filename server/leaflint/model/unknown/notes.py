@@ -1,4 +1,4 @@
-"""What the model has learned of an unknown value."""
+"""What the model has learned of a symbol: its role, and the state that goes with that role."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ class Notes:
     cut: Cut | Missing | None = MISSING
     """Where a number or an array lost its graph. MISSING until that is worked out."""
     weights: Tensor | None = None
-    """One leaf that stands for all its parameters, if it is a module."""
+    """The stand-in for all its parameters, if it is a module."""
     may_be_no_module: bool = False
-    """It was given `weights` on a use that other objects have too, so only its type can show that it is a module."""
+    """It got `weights` only for being called or held by a module, as a transform is too. Its type must confirm that."""
     presumed_instance: Instance | Missing | None = MISSING
     """An instance of the class that it is presumed to have."""
     optimizer: Optimizer | None = None
     first_pick: Symbol | None = None
-    """For the one that represents a container's members: the first of them that was taken by an unknown key."""
+    """If it stands for all the members of a container: the first member that was looked up by an unknown key."""
     has_no_dropout: bool = False
     """The program has set the rate of its dropout layers to zero."""
     switch: ModeSwitch | None = None
@@ -37,7 +37,7 @@ class Notes:
     """It runs backward for the program, and may see to the gradients in its own way."""
     is_called: bool = False
     has_other_methods: bool = False
-    """The program calls a method on it that no optimizer has, so it is none."""
+    """The program calls a method on it that optimizers lack, so it is no optimizer."""
     parts: list[Symbol] = field(default_factory=list)
     """Its attributes and items, at any depth, that have a role."""
 

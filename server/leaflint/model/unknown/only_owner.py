@@ -1,4 +1,4 @@
-"""An unknown argument on which a training step calls a method that only one class of the project has."""
+"""Guesses the class of an unknown argument from a method called on it, if only one class of the project has that."""
 
 from __future__ import annotations
 

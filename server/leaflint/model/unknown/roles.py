@@ -38,7 +38,7 @@ def representative(symbol: Symbol) -> Symbol:
 def _is_another_pick(symbol: Symbol) -> bool:
     """Whether it is taken from an unknown container by an unknown key, and one was taken by another such key before.
 
-    The two may be one object or two, so nothing that is done to the second is known to be done to the first.
+    `optimizers[a]` and `optimizers[b]` may be one object or two, so a call on one tells nothing of the other.
     """
     if symbol.how != "item" or not all(isinstance(source, Symbol) for source in symbol.sources):
         return False
@@ -104,7 +104,7 @@ def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
         backward.run_backward(w, tensor, call)
         return None
     # Some engines are also given the model and the optimizer.
-    is_plain = w.m.site(call.node).is_whole_statement and all(map(_may_be_set_up, call.arguments[1:]))
+    is_plain = w.m.site(call.node).is_whole_statement and all(map(_may_be_model_or_optimizer, call.arguments[1:]))
     given = shadows.as_tensor(w, first) if is_plain else None
     if given is not None and own is not None and given.requires_grad is False and given.cut is None:
         backward.run_backward(w, own, call)
@@ -119,8 +119,8 @@ def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
     return None
 
 
-def _may_be_set_up(value: Value) -> bool:
-    """Whether it can be a model or an optimizer, and so is no data."""
+def _may_be_model_or_optimizer(value: Value) -> bool:
+    """Whether it may be a model or an optimizer, and not a tensor or a number."""
     return doubts.is_lasting(value) or (
         isinstance(value, Symbol) and value.meaning is None and not value.sort and value.how != "operator"
     )

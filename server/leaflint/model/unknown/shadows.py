@@ -194,7 +194,7 @@ def cut_of(w: World, value: Value, depth: int = 0) -> Cut | None:
 
 
 def learn_requires_grad(w: World, tensor: Tensor) -> None:
-    """Takes the program at its word: what it differentiates has a graph, and so has that graph's only source."""
+    """A tensor that the program differentiates requires grad. So does its operand, if only one of them can."""
     pending = [tensor]
     while pending:
         tensor = pending.pop()

@@ -59,7 +59,7 @@ def weights_of(w: World, symbol: Symbol) -> Tensor:
 
 
 def _weights_if_module(w: World, symbol: Symbol) -> Tensor:
-    """Its stand-in, after a use that other objects have too, such as being called."""
+    """Its stand-in, after a use that does not prove it a module, such as being called."""
     if not weights_known(symbol):
         notes_of(symbol).may_be_no_module = True
     return weights_of(w, symbol)
@@ -257,7 +257,7 @@ def presume_part_of_forward(w: World, method: Symbol, result: Value, call: Call)
 
 
 def _may_be_state(edge: Edge, node: Node) -> bool:
-    """Models often detach the state that they are given back."""
+    """Whether an input may be the same model's earlier result. Models often detach such a state."""
     return any(isinstance(source, Node) and source.callee is node.callee for source in upstream([edge]))
 
 

@@ -77,7 +77,7 @@ class Findings:
     def suspect(
         self, key: Hashable, made: Story | Callable[[], Story], when: When, *, times: int = 1, in_a_row: bool = False
     ) -> Suspicion:
-        """Counts one more sighting. A story can wait to be made until there are enough of them."""
+        """Counts one more occurrence. A story can wait to be made until there are enough of them."""
         suspicion = self._open.get(key) or Suspicion(when, times)
         if key in self._closed or (key not in self._open and len(self._open) >= _MOST_SUSPICIONS):
             return suspicion

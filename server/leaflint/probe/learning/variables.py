@@ -89,7 +89,7 @@ class Variables:
 
 
 def _agreed(one: Any, other: Any) -> Any:
-    """What two sightings of a variable have in common. An empty dictionary marks an entry in which they differ."""
+    """What two readings of a variable have in common. An empty dictionary marks an entry in which they differ."""
     if type(one) is dict and type(other) is dict:
         parts = ((key, _agreed(value, other.get(key, value))) for key, value in one.items())
         return {**other, **{key: {} if value is NOTHING else value for key, value in parts}}

@@ -27,7 +27,7 @@ _MOST_OPERATIONS = 50_000
 """Between two backward passes. More are the preparation of data, which is not slowed down."""
 
 
-class Learner:
+class LessonRecorder:
     def __init__(self) -> None:
         self.is_over = False
         self._operations = 0
@@ -117,10 +117,10 @@ class Learner:
 
 
 def install() -> None:
-    learner = Learner()
-    modules.on_built.append(learner.built)
-    watch(torch.optim.Optimizer, "__init__", before=learner.built)
-    watch(hooks.grad_scaler(), "scale", after=learner.scaled)
-    mode.after_call.append(learner.computed)
-    mode.before_pass.append(learner.before_pass)
-    mode.after_pass.append(learner.after_pass)
+    lessons = LessonRecorder()
+    modules.on_built.append(lessons.built)
+    watch(torch.optim.Optimizer, "__init__", before=lessons.built)
+    watch(hooks.grad_scaler(), "scale", after=lessons.scaled)
+    mode.after_call.append(lessons.computed)
+    mode.before_pass.append(lessons.before_pass)
+    mode.after_pass.append(lessons.after_pass)

@@ -53,7 +53,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
 
 
 class _Graphs:
-    """What the backwards of a run make of its graphs."""
+    """Which nodes some backward of the run needs, and which are spent: a backward has been through them."""
 
     def __init__(self, trace: Trace) -> None:
         backwards = trace.of(Backward)
@@ -69,7 +69,7 @@ class _Graphs:
 
 
 def _terms(backward: Backward) -> list[Node]:
-    """The loss, and what it is the weighted sum of."""
+    """The node of the loss, and those of the terms whose weighted sum it is."""
     terms = [edge.target for edge in backward.edges if isinstance(edge.target, Node)]
     for term in terms:
         parts = [e.target for e in term.edges if isinstance(e.target, Node) and e.tensor.likely_has_graph]
@@ -112,7 +112,7 @@ def _spent_items(trace: Trace, store: Store, graphs: _Graphs) -> tuple[Kept, Bac
 
 
 def _serve_one_step(trace: Trace, first: Backward, second: Backward) -> bool:
-    """They are in one window of accumulation. A list that ends with its window keeps a bounded amount."""
+    """Whether no step lies between them. A list that lasts only while gradients accumulate stays small."""
     steps = real_steps(trace)
     return bool(steps) and not any(first.site.time < step.site.time < second.site.time for step in steps)
 
@@ -139,7 +139,7 @@ def _after_backward(store: Store, kept: Kept, backward: Backward, graphs: _Graph
 
 
 def _keeps_activations(kept: Kept, needed: set[Target]) -> bool:
-    """Whether more than scalars are saved in a part of its graph that every backward passes by, or retains."""
+    """Whether its graph has saved tensors, other than scalars, that no backward frees."""
     nodes = (node for node in upstream([kept.edge], sure_only=True) if isinstance(node, Node) and not node.freed_by)
     return any(
         any(saved.tensor.shape != () for saved in node.saved) or (node.callee is not None and node.frees)

@@ -69,7 +69,7 @@ def _by_step(fault: Overwritten) -> Diagnosis:
 
 
 def _by_fused_step(trace: Trace) -> Iterator[Diagnosis]:
-    """A fused optimizer counts no version, so backward uses the new weights and says nothing."""
+    """A fused optimizer does not raise the version of the weights, so backward uses the new ones without an error."""
     steps = [step for step in trace.of(Step) if step.optimizer.fused and step.applied]
     for backward in trace.of(Backward) if steps else ():
         step = next((step for step in reversed(steps) if step.site.time < backward.site.time), None)

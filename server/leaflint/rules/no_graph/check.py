@@ -15,7 +15,7 @@ from leaflint.rules.policy import Cost
 
 CODE = "no-graph"
 _FETCHES = ("pop", "get")
-"""How a tensor is taken from a batch."""
+"""Methods that only take a tensor out of a batch, and so bring no parameters into the graph."""
 _RAISES = {
     "no-graph": "element 0 of tensors does not require grad and does not have a grad_fn",
     "retain-without-grad": "can't retain_grad on Tensor that has requires_grad=False",
@@ -87,7 +87,7 @@ def _only_data_is_left(trace: Trace, backward: Backward) -> Diagnosis | None:
 
 
 def _blame_the_trainer(diagnosis: Diagnosis, name: str, inference: bool) -> None:
-    """No line of the program turned grad mode off."""
+    """For grad mode that a framework turned off, so that no line of the program is to blame."""
     how = "in inference mode" if inference else "with grad mode off"
     diagnosis.message = f"{name} has no graph, because the trainer evaluates {how}"
     diagnosis.advice = "use `torch.enable_grad()`" + (", and give the trainer `inference_mode=False`" * inference)

@@ -37,6 +37,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
             variant="freed",
             tensor=walk.bridge.tensor,
         )
+    # A loop that reads `.grad` of a non-leaf has this fault only as a consequence of that one.
     misread = {read.tensor for read in trace.of(GradRead) if read.absent == "non-leaf"}
     for stale in trace.of(StaleWalk):
         if stale.bridge.tensor in misread:
@@ -61,7 +62,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
 
 
 def _two_calls(walk: FreedWalk) -> list[Note]:
-    """Where one `backward` in a helper is reached from two places, those places."""
+    """If both times it is the same `backward` in a helper: the two calls of that helper."""
     first, second = (list(site.stack())[::-1] for site in (walk.earlier.site, walk.site))
     parting = next(((a, b) for a, b in zip(first, second, strict=False) if a.node is not b.node), None)
     if parting is None or walk.earlier.site.node is not walk.site.node:

@@ -41,7 +41,7 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
     for backward in trace.of(Backward):
         if backward.accumulates and not backward.failed:
             yield from _constant_terms(backward)
-            yield from _made_anew(trace, backward)
+            yield from _loss_is_a_new_leaf(trace, backward)
     for cut, end in derivatives_without_graph(trace):
         message = "the loss is computed from this derivative, which has no graph, so it trains nothing through it"
         diagnosis = _diagnosis(message, cut, end, "gets no gradient through the derivative", "term")
@@ -103,7 +103,7 @@ def _diagnosis(message: str, cut: Cut, backward: Event, outcome: str, variant: s
     )
 
 
-def _made_anew(trace: Trace, backward: Backward) -> Iterator[Diagnosis]:
+def _loss_is_a_new_leaf(trace: Trace, backward: Backward) -> Iterator[Diagnosis]:
     """The loss is a new leaf that holds the value of the real one."""
     reached = list(upstream(backward.edges))
     leaf = reached[-1] if reached else None
@@ -164,7 +164,7 @@ def _drops_a_term(cut: Cut, backward: Backward) -> bool:
 
 
 def _is_reduced_from_detached(node: Node, cuts: list[Cut]) -> bool:
-    """A detached scalar that is added as it is, is taken as meant; a penalty computed from detached values is not."""
+    """Whether a penalty is computed from detached values. Adding a detached scalar as it is counts as meant."""
     if not all(edge.tensor.shape == () for edge in node.edges) or any(c.kind not in ("detach", "data") for c in cuts):
         return False
     return all(edge.sure and (edge.tensor.shape or edge.tensor.is_parameter) for edge in cuts[0].edges)
@@ -175,7 +175,7 @@ def _walked_before(node: Node, backward: Backward) -> bool:
 
 
 def _partial_gradient(trace: Trace, flag: FlagSet) -> Diagnosis | None:
-    """A fresh leaf swallows part of a gradient, while the rest reaches the leaves behind it and is used."""
+    """After `x.detach().requires_grad_()`, part of the gradient of `x` ends in the new leaf, and the rest is used."""
     leaf, cut = flag.tensor, flag.tensor.cut
     if flag.source is None or cut is None or cut.kind != "detach" or leaf.exposed_at or leaf.is_parameter:
         return None
