@@ -246,7 +246,8 @@ async def session(script: Script, environment: Mapping[str, str]) -> Session:
 
 
 async def real_scripts(scripts: Iterable[Script], environments: Mapping[str, Mapping[str, str]]) -> None:
-    comments, faults, taken_back = [], [], 0
+    comments, taken_back = [], 0
+    faults: list[tuple[Moment | None, Moment | None]] = []
     print(f"| script | a comment, ms: {RELEASE} | now | new faults, ms: {RELEASE} | now |\n|---|---|---|---|---|")
     for script in scripts:
         old, new = [await session(script, environment) for environment in environments.values()]

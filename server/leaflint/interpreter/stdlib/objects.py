@@ -86,9 +86,9 @@ def _hasattr(m: Machine, call: Call) -> Value:
     known = attributes.exists(m, receiver, name) if isinstance(name, str) else None
     if known is not None:
         return known
-    is_unlikely = isinstance(receiver, Instance) and isinstance(name, str) and _is_never_set(m, receiver, name)
-    if is_unlikely and m.assume(f"unless code that is not followed sets `{name}`", call.node):
-        return False
+    if isinstance(receiver, Instance) and isinstance(name, str) and _is_never_set(m, receiver, name):
+        is_absent = m.assume(f"unless code that is not followed sets `{name}`", call.node)
+        return False if is_absent else m.unknown(call.node, sort="number")
     if isinstance(receiver, Symbol) and isinstance(name, str):
         return comparisons.question(m, receiver, (Asked.HAS_ATTRIBUTE, name), call.node)
     return m.unknown(call.node, sort="number")

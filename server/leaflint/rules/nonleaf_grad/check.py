@@ -39,7 +39,7 @@ def _origin(tensor: Tensor) -> Site:
 
 def _is_a_computed_loss(tensor: Tensor) -> bool:
     """A backward from a leaf would fill only that leaf, so one that trains parameters starts at a non-leaf."""
-    backward = tensor.node and tensor.node.walked_by
+    backward = None if tensor.node is None else tensor.node.walked_by
     if backward is None or tensor.retains or not (tensor.loss_of or tensor in backward.roots):
         return False
     return tensor.is_leaf is False or any(each.leaf is not tensor for each in backward.contributions)
