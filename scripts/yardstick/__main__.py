@@ -5,7 +5,7 @@ parts:
   unseen    the same, in projects that are kept for scoring (only when asked for)
   history   bugs from public histories that are found, and gone at their fix
   mined     the same, for a second list from other repositories
-  wild, projects, scripts, packages
+  wild, fresh, projects, scripts, packages
             the findings added (+), removed (-) and changed (~) in code as it is, and processor time;
             how many were judged real, harmless and false, by rule and ground; each real one that is lost
 

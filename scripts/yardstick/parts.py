@@ -21,6 +21,7 @@ TABLES = {
     "history": "history",
     "mined": "mined",
     "wild": "wild",
+    "fresh": "fresh",
     "projects": "projects",
     "scripts": "scripts",
     "packages": "packages",
