@@ -2,7 +2,10 @@
 
 import textwrap
 
-from leaflint.analysis import check_text
+import pytest
+
+from leaflint.analysis import Analysis, check_text
+from leaflint.project.project import Project
 
 HEAD = (
     "import argparse, json, torch\nsettings = json.load(open('settings.json'))\nw = torch.ones(3, requires_grad=True)\n"
@@ -34,14 +37,39 @@ def test_a_branch_of_the_faulty_code_itself_is_named():
     assert found(text) == [("warning", "option", 'when `settings["shift"]` is true')]
 
 
-def test_a_branch_for_another_version_is_named_wherever_it_is():
-    text = """
+@pytest.mark.parametrize(
+    ("test", "severity", "ground"),
+    [
+        ('torch.__version__.startswith("0.3")', "hint", "guessed"),
+        ('torch.__version__ < "1.5"', "hint", "guessed"),
+        ('torch.__version__ >= "1.5"', "warning", "option"),
+    ],
+)
+def test_a_branch_for_another_version_is_named_wherever_it_is(test, severity, ground):
+    text = f"""
         def shift():
             torch.ones(3, requires_grad=True).add_(1)
-        if torch.__version__.startswith("0.3"):
+        if {test}:
             shift()
     """
-    assert found(text) == [("warning", "option", 'when `torch.__version__.startswith("0.3")` is true')]
+    assert found(text) == [(severity, ground, f"when `{test}` is true")]
+
+
+def test_a_loop_that_no_run_reaches_proves_nothing():
+    text = """
+        y = w * w
+        if y.grad_fn is None:
+            for _ in range(3):
+                y = y * torch.ones(3, requires_grad=True)
+                y.sum().backward()
+    """
+    assert [each[:2] for each in found(text)] == [("warning", "option")]
+
+
+def test_a_write_inside_a_sequential_is_not_blamed_on_its_argument():
+    layers = "torch.nn.Sequential(torch.nn.Sigmoid(), torch.nn.Dropout(inplace=True))"
+    (finding,) = check_text(f"{HEAD}{layers}(w).sum().backward()")
+    assert finding.message.startswith("a layer's result is changed in place")
 
 
 def test_a_branch_that_does_the_harm_is_named():
@@ -167,3 +195,12 @@ def test_a_model_is_called_what_the_user_calls_it():
     """
     (finding,) = check_text(HEAD + textwrap.dedent(text))
     assert finding.message.startswith("`net` is left in evaluation mode")
+
+
+@pytest.mark.parametrize(("ending", "severity"), [("zero_grad()", "hint"), ("state_dict()", "warning")])
+def test_an_unknown_optimizer_may_be_the_projects_own_that_clears(tmp_path, ending, severity):
+    (tmp_path / "wrap.py").write_text(f"class Own:\n def step(self):\n  self.inner.step()\n  self.inner.{ending}\n")
+    loop = "import torch\ndef fit(net, opt, data):\n for x in data:\n  net(x).sum().backward()\n  opt.step()\n"
+    (tmp_path / "fit.py").write_text(loop)
+    (finding,) = Analysis(Project(tmp_path, cache=False)).check(tmp_path / "fit.py").findings
+    assert (finding.code, finding.severity) == ("missing-zero-grad", severity)

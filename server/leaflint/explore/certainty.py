@@ -110,6 +110,8 @@ class Examiner:
         decision, raises = need.decision, diagnosis.cost is Cost.RAISES
         if decision.basis is Basis.FLAG and (raises or _is_guard(need, diagnosis)):
             return [_option(decision)]
+        if _is_for_an_older_torch(decision):
+            return [replace(_option(decision), ground=Ground.GUESSED)]
         if _is_guard(need, diagnosis):
             if selection.may_pass_over(decision, diagnosis.event, run.trace):
                 return None
@@ -155,6 +157,17 @@ def _weigh_untried(run: Run, need: Need, diagnosis: Diagnosis) -> list[Presumpti
     if is_in_the_story(need.decision, diagnosis) and not is_idle:
         return None
     return [ON_THIS_PATH if raises else Presumption(Ground.USUAL, "")]
+
+
+def _is_for_an_older_torch(decision: Decision) -> bool:
+    """Only a release before 2 takes this side, and the model does not describe those."""
+    test = decision.site.node
+    literals = [each.value for each in ast.walk(test) if isinstance(each, ast.Constant)]
+    is_old = any(isinstance(each, str) and each.startswith(("0.", "1.")) for each in literals)
+    if not is_old or "torch.__version__" not in ast.unparse(test):
+        return False
+    asks_for_newer = isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Gt | ast.GtE | ast.NotEq)
+    return decision.taken != asks_for_newer
 
 
 def _is_guard(need: Need, diagnosis: Diagnosis) -> bool:

@@ -22,10 +22,13 @@ from leaflint.rules import policy, registry
 from leaflint.rules.diagnosis import Diagnosis, whole
 from leaflint.rules.finding import Finding, Fix, Severity
 from leaflint.rules.order.flow import judging
+from leaflint.rules.policy import Cost
 from leaflint.source.file import SourceFile
 from leaflint.source.span import Label, Span
 
 _MOST_ATTEMPTS = 2
+_IS_REACHED = Presumption(Ground.OPTION, "if this code is reached")
+"""For a loop that is run by itself, since no run got to it."""
 
 FindingStart = tuple[str, Path, int, int]
 """A finding's code, file, line and column."""
@@ -77,6 +80,7 @@ def examine(
                     is_granted = granted and start_of(diagnosis.code, whole(diagnosis.site).span) in granted
                     if (grounds := [] if is_granted else examiner.grounds_of(run, diagnosis)) is not None:
                         diagnosis.events = run.trace.events
+                        grounds += [_IS_REACHED] if entry.is_excerpt and diagnosis.cost is Cost.RAISES else []
                         repairs = (
                             registry.fixes_for(diagnosis, guard)
                             if fixes and weakest(grounds) is not Ground.GUESSED

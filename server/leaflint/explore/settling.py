@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Final
 
 from leaflint.explore import callers
@@ -18,13 +20,14 @@ from leaflint.index.facts import Facts
 from leaflint.index.functions import Entry
 from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.frames import Site
-from leaflint.interpreter.state.grounds import Ground, Presumption
+from leaflint.interpreter.state.grounds import Ground, PlainStepClaim, Presumption
 from leaflint.interpreter.state.paths import Basis, Decision
 from leaflint.model.events import Event, GradRead, LayerCall, Optimizer, Overwritten, Refused
 from leaflint.model.world import ON_A_GPU
 from leaflint.project.project import Project
 from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.policy import Cost
+from leaflint.source.errors import SourceError
 
 _REFUSED_WRITES: Final = frozenset({"view-write", "stale-view", "view-detach"})
 _REFUSED_FOR_ANY_GRAPH: Final = frozenset({"numpy", "non-leaf-copy", "non-leaf-optimized", "out-argument"})
@@ -36,6 +39,9 @@ def settle_claims(project: Project, presumptions: Iterable[Presumption]) -> list
     left = []
     for presumption in presumptions:
         claim = presumption.claim
+        if isinstance(claim, PlainStepClaim):
+            left.append(replace(presumption, ground=Ground.GUESSED) if _has_a_clearing_step(project) else presumption)
+            continue
         classes = () if claim is None else _classes_of(project, claim.site)
         if claim is None or not classes:
             left.append(presumption)
@@ -53,6 +59,17 @@ def settle_decision(explorer: Explorer, run: Run, decision: Decision, diagnosis:
         return None
     condition = "with no GPU" if decision.label == ON_A_GPU and not decision.taken else decision.label
     return [Presumption(Ground.GUESSED if decision.basis is Basis.GUESS else Ground.USUAL, condition)]
+
+
+def _has_a_clearing_step(project: Project) -> bool:
+    """Whether the project wraps an optimizer in a class whose `step` clears the gradients too."""
+    for path in project.files_mentioning("zero_grad"):
+        with suppress(SourceError):
+            methods = signs.of(project.load(path)).functions.facts.items()
+            steps = (facts for entry, facts in methods if entry.owner and entry.called_as == "step")
+            if any("zero_grad" in facts.calls and "backward" not in facts.calls for facts in steps):
+                return True
+    return False
 
 
 def _classes_of(project: Project, expression: Site) -> tuple[str, ...]:

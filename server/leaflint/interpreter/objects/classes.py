@@ -145,7 +145,7 @@ def call_inherited(m: Machine, receiver: Instance | Class, name: str, call: Call
 
 def type_of(m: Machine, value: Value, node: ast.AST) -> Value:
     if isinstance(value, Instance):
-        return value.cls if value.cls.node is not None else Library(value.cls.foreign[0])
+        return Library(value.cls.foreign[0]) if value.cls.node is None and value.cls.foreign else value.cls
     if is_constant(value):
         return Library(f"builtins.{type(value).__name__}")
     if isinstance(value, Seq) and value.kind in ("list", "tuple", "set") and not value.fields:

@@ -37,14 +37,19 @@ class TypeClaim:
 
 
 @dataclass(frozen=True, slots=True)
+class PlainStepClaim:
+    """That an unknown optimizer's `step` leaves the gradients in place, as those of torch do."""
+
+
+@dataclass(frozen=True, slots=True)
 class Presumption:
     """Something that the analysis takes for true without having seen it."""
 
     ground: Ground
     condition: str = ""
     """Words that a user can check, such as "if `sched` is a scheduler". Empty if it goes without saying."""
-    claim: TypeClaim | None = None
-    """Set if knowing a type would settle it. jedi is asked only when a finding rests on it."""
+    claim: TypeClaim | PlainStepClaim | None = None
+    """Set if a look-up could settle it. That is made only when a finding rests on it."""
 
 
 def weakest(presumptions: Iterable[Presumption]) -> Ground:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from leaflint.model.events import Backward, Overwritten, Step
@@ -32,6 +33,8 @@ def _saves(fault: Overwritten) -> Note:
 def _by_code(fault: Overwritten) -> Diagnosis:
     write = fault.write
     name = name_of(write.tensor) if write.tensor.is_parameter else subject(write.site, name_of(write.tensor))
+    if write.tensor.site.node is write.site.node and isinstance(write.site.node, ast.Call):
+        name = "a layer's result"  # It is made and changed inside one call, as of a `Sequential`.
     return Diagnosis(
         CODE,
         Cost.RAISES,

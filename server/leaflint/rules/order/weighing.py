@@ -9,7 +9,7 @@ from typing import Final
 from leaflint.index import signs, syntax
 from leaflint.index.facts import facts_of
 from leaflint.interpreter.state.frames import Site
-from leaflint.interpreter.state.grounds import Ground, Presumption
+from leaflint.interpreter.state.grounds import Ground, PlainStepClaim, Presumption
 from leaflint.interpreter.state.values import MISSING, Instance, Symbol
 from leaflint.model.events import Backward, Clear, Clip, LayerCall, Optimizer, Step, UnknownCall
 from leaflint.model.graph.tensors import Tensor
@@ -65,7 +65,8 @@ def _presumptions(trace: Trace, slip: Slip) -> list[Presumption]:
     if slip.mistake.code == "scheduler-order" and isinstance(blamed, Step):
         return [] if may_wrap(blamed.optimizer.value, optimizer.value) else [claims.is_a_scheduler(blamed.site)]
     if slip.mistake is mistakes.PILED and not isinstance(optimizer.value, Instance):
-        return [Presumption(Ground.USUAL, f"unless {subject(shows.site, 'the optimizer')} clears them itself")]
+        condition = f"unless {subject(shows.site, 'the optimizer')} clears them itself"
+        return [Presumption(Ground.USUAL, condition, None if optimizer.cleared else PlainStepClaim())]
     return []
 
 
@@ -89,6 +90,14 @@ def _is_surely_not_cleared(trace: Trace, slip: Slip) -> bool:
 def _is_seen_to_reach(trace: Trace, slip: Slip) -> bool:
     stray, step = slip.story[0][0].origin, slip.shows_at.origin
     return any(each.backward is stray and not each.presumed for each in step.applied)
+
+
+def _is_for_the_same_optimizer(trace: Trace, slip: Slip) -> bool:
+    """An unknown loss is presumed to reach every unknown optimizer, but a new one may be for another."""
+    later, step = slip.story[0][0].origin, slip.shows_at.origin
+    places = [each.backward.site.node for each in step.applied]
+    is_alone = all(each.optimizer is step.optimizer for each in real_steps(trace))
+    return is_alone or places.count(later.site.node) > 1 or _is_seen_to_reach(trace, slip)
 
 
 def _is_no_warm_up(trace: Trace, slip: Slip) -> bool:
@@ -249,6 +258,7 @@ _TESTS: Final[dict[Mistake, tuple[Callable[[Trace, Slip], bool], ...]]] = {
     mistakes.NO_UPDATE: (_is_surely_not_updated,),
     mistakes.UNSCALED_LATE: (_is_surely_not_updated,),
     mistakes.UNSCALED_TWICE: (_is_surely_not_updated,),
+    mistakes.UNSCALED_EARLY: (_is_for_the_same_optimizer,),
     mistakes.BYPASSED: (_is_never_unscaled,),
     mistakes.EARLY_SCHEDULE: (_is_in_the_training_loop, _runs_in_every_turn),
 }

@@ -77,7 +77,10 @@ class Roles:
         ]
         position = calls.index(backward)
         later = dropwhile(lambda each: each.kind is Kind.BACKWARD, [*calls[position:], *calls[:position]])
-        return frozenset(each.subject for each in takewhile(lambda each: each.kind is Kind.STEP, later))
+        stepping = frozenset(each.subject for each in takewhile(lambda each: each.kind is Kind.STEP, later))
+        # Of several, one that has been unscaled already has all its gradients.
+        earlier = self._calls[: self._calls.index(backward)]
+        return stepping.difference(each.subject for each in earlier if each.kind is Kind.UNSCALE) or stepping
 
     def _clipped_by(self, clip: Call) -> frozenset[Key]:
         """Those that step after it and before another backward. If none does, it may be any."""
