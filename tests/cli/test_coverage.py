@@ -61,6 +61,12 @@ def test_the_annotation_that_it_asks_for_helps(leaflint, project):
     assert leaflint("coverage").out.startswith("engine.py:3:5: followed")
 
 
+def test_it_asks_for_no_annotation_beside_one(leaflint, project):
+    project(engine="from elsewhere import Net\n" + ENGINE.replace("actor,", "actor: Net,"))
+    said = leaflint("coverage").out
+    assert "its annotation `Net` is not seen to be" in said and "annotate" not in said
+
+
 def test_a_step_counts_once_as_its_best_caller_saw_it_and_check_sums_up(leaflint, project):
     project(train=TRAIN, dead=DEAD)
     summary = "Training steps: 1 followed, 0 partly followed, 1 not reached.\n"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from lsprotocol import types
 
 from tests.lsp.programs import GRAD_OF_RESULT, LAYERS, USES_LAYERS
@@ -53,3 +55,14 @@ async def test_the_graph_has_places_in_other_files_and_marks_what_was_overwritte
     (edge,) = (edge for edge in graph.edges if edge.state != "live")
     assert (graph.nodes[edge.source].label, graph.nodes[edge.target], edge.state) == ("weight", exp, "overwritten")
     assert await editor.graph(uri, "im|port") is None
+
+
+async def test_the_hover_agrees_with_the_lens_on_tied_weights_and_a_method_has_its_hints(start, tmp_path):
+    editor = await start(options={"inlayHints": True})
+    text = (Path(__file__).parents[2] / "fixtures/hovers/tied_weights.py").read_text()
+    text = text.replace("        return ", "        fixed = self.out.weight.detach()\n        return ", 1)
+    uri = editor.open(tmp_path / "train.py", text)
+    hover = (await editor.hover(uri, ".back|ward")).contents.value
+    assert "a gradient goes to" in hover and "no gradient" not in hover
+    assert [lens.title for lens in await editor.all_lenses(uri)] == ["reaches 3 of 3 parameters"]
+    assert ("fixed", "graph cut") in await editor.hints(uri)

@@ -72,11 +72,11 @@ def _of_parameter(parameter: Parameter, *, is_whole: bool) -> Reason:
     advice = ""
     if parameter.annotation is not None and parameter.setting is None:
         annotation = _quoted(site, parameter.annotation, "there")
-        message += f", and the annotation {annotation} names none of the project's modules"
+        message += f", and its annotation {annotation} is not seen to be one of the project's modules"
     else:
         message += ", and no call that was followed gives it"
     # An annotation counts only where there is no default, and only if it names a module.
-    if is_whole and parameter.setting is None:
+    if is_whole and parameter.setting is None and parameter.annotation is None:
         advice = f"annotate `{name}` with its class, if that is one of the project's modules"
     return Reason(site.span, message, advice, awaits_caller=True)
 

@@ -47,8 +47,8 @@ def check(trace: Trace) -> Iterator[Diagnosis]:
         diagnosis = _diagnosis(message, cut, end, "gets no gradient through the derivative", "term")
         yield replace(diagnosis, cost=Cost.WASTES) if is_one_of_two_choices(cut) else diagnosis
     for flag in trace.of(FlagSet):
-        if (diagnosis := _partial_gradient(trace, flag)) is not None:
-            yield diagnosis
+        if (partial := _partial_gradient(trace, flag)) is not None:
+            yield partial
     for end in trace.of(Returned):
         yield from _with_no_caller(trace, end)
 
