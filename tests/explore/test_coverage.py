@@ -112,3 +112,23 @@ def test_a_step_that_was_not_reached_says_why(sites_of, rest, line, words):
     (site,) = sites_of(LINEAR + rest)
     (reason,) = site.unknown
     assert (site.status, reason.span.line) == ("unreached", line) and words in reason.message
+
+
+def test_an_engine_whose_settings_weigh_the_loss_still_runs_backward(statuses):
+    text = """import torch
+def fit(engine, net, optimizer, rows):
+    engine.backward(net(rows).mean() + torch.ones(()) * engine.settings.weight, net, optimizer)
+"""
+    assert statuses(text) == ["partly"]
+
+
+def test_a_method_that_leads_to_a_backward_is_no_step_of_its_own(statuses):
+    text = f"""import abc
+{LINEAR}class Own(abc.ABC):
+    def training_step(self):
+        self.update()
+    def update(self):
+        {BACKWARD}
+        optimizer.step()
+"""
+    assert len(statuses(text)) == 1

@@ -273,3 +273,13 @@ def test_a_method_that_is_judged_alone_knows_a_global_table_of_layers(report):
         "        out *= 2\n        return out\n"
     )
     assert codes(report({"train.py": script})) == ["inplace-saved"]
+
+
+@pytest.mark.parametrize(("last", "codes"), [("Resize(8)", ["numpy-grad"]), ("ToPILImage()", [])])
+def test_torchvisions_transforms_keep_a_graph_unless_they_give_a_picture(check, last, codes):
+    text = f"""import numpy, torch
+from torchvision import transforms
+show = transforms.Compose([transforms.Normalize(0.5, 0.5), transforms.{last}])
+numpy.asarray(show(torch.rand(1, 4, 4, requires_grad=True)))
+"""
+    assert [f.code for f in check({"train.py": text})] == codes

@@ -15,6 +15,7 @@ from leaflint.explore.run import Run
 from leaflint.explore.sites import Reason, Status, TrainingSite, best_sites
 from leaflint.index import signs
 from leaflint.index.facts import facts_of
+from leaflint.index.signs import Signs
 from leaflint.index.syntax import last_name
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Library, Symbol
@@ -88,7 +89,13 @@ def sites_in(file: SourceFile) -> set[ast.AST]:
         if entry.enclosing and getattr(entry.enclosing[-1], "bases", None)
     )
     hooks = (method for method in methods if method is not None and method.name in LIBRARIES.training_hooks)
-    return found | {hook for hook in hooks if not own.sites(facts_of(hook))}
+    return found | {hook for hook in hooks if not _leads_to_a_site(own, hook)}
+
+
+def _leads_to_a_site(own: Signs, hook: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    entry = next(each for each in own.functions.facts if each.function is hook)
+    called = (each for each in own.functions.called_from(entry) if each.owner is entry.owner)
+    return any(own.sites(own.functions.facts[each]) for each in called)
 
 
 def _site_of(run: Run, site: Site) -> ast.AST | None:

@@ -13,12 +13,11 @@ from leaflint.explore.entry_points import calls, risks
 from leaflint.explore.entry_points.outlining import outline_of
 from leaflint.explore.run import Run
 from leaflint.index import signs, syntax
+from leaflint.index.branches import branches_testing
 from leaflint.index.facts import facts_of
 from leaflint.index.functions import functions_of
 from leaflint.interpreter.evaluation.annotations import Parameter
-from leaflint.interpreter.state.frames import Frame
 from leaflint.interpreter.state.paths import Basis, Decision
-from leaflint.interpreter.state.values import Symbol
 from leaflint.model.events import Returned, Step
 from leaflint.source.file import SourceFile
 
@@ -101,10 +100,12 @@ class Planner:
 
     def _hides_training(self, decision: Decision, run: Run) -> bool:
         branch, site = decision.site.statement, decision.site
-        if decision.basis.is_presumed or not isinstance(branch, ast.If) or not site.frame.is_main_line:
+        if decision.basis.is_presumed or not site.frame.is_main_line:
             return False
         own, hidden = signs.of(site.file), other_side(decision, run)
-        if syntax.leaves(branch.orelse if hidden is branch.body else branch.body):
+        if not isinstance(branch, ast.If):
+            hidden = [each for block in _left_out_later(decision, run) for each in block]
+        elif syntax.leaves(branch.orelse if hidden is branch.body else branch.body):
             scope = site.file.tree if site.frame.function is None else site.frame.function.node
             body = scope.body if isinstance(scope.body, list) else []
             hidden = [*hidden, *(each for each in syntax.statements_in(body) if each.lineno > (branch.end_lineno or 0))]
@@ -112,22 +113,13 @@ class Planner:
         return any(not isinstance(each, syntax.DEFINITIONS) and own.may_train(each) for each in unmet)
 
     def _hides_a_feature(self, decision: Decision, run: Run) -> bool:
-        """In its own branch, or in a later one that tests the same flag."""
-        settings = (each.setting for each in decision.tested[:1] if isinstance(each, Symbol) and each.setting)
-        later = (pair for setting in settings for pair in setting.later_tests.items())
-        return any(
-            self._changes_training(_side_left_out(branch, run), frame)
-            for branch, frame in ((decision.site.statement, decision.site.frame), *later)
-            if isinstance(branch, ast.If) and not decision.basis.is_presumed
-        )
-
-    def _changes_training(self, block: list[ast.stmt], frame: Frame) -> bool:
-        file = frame.namespace.file
-        if file is not self._file and not frame.is_main_line:
+        site = decision.site
+        if site.file is not self._file and not site.frame.is_main_line:
             return False
-        simple = (each for each in syntax.statements_in(block) if not hasattr(each, "body"))
-        own = signs.of(file)
-        return any(each not in self._executed and calls.changes_training(own, facts_of(each)) for each in simple)
+        blocks = (other_side(decision, run), *_left_out_later(decision, run))
+        hidden = (each for block in blocks for each in syntax.statements_in(block) if not hasattr(each, "body"))
+        own = signs.of(site.file)
+        return any(each not in self._executed and calls.changes_training(own, facts_of(each)) for each in hidden)
 
     def _hides_code(self, decision: Decision, run: Run) -> bool:
         if decision.basis.is_presumed:
@@ -168,6 +160,18 @@ def other_side(decision: Decision, run: Run) -> list[ast.stmt]:
     if decision.basis.is_presumed or not isinstance(branch, ast.If):
         return []
     return _side_left_out(branch, run)
+
+
+def _left_out_later(decision: Decision, run: Run) -> list[list[ast.stmt]]:
+    """A flag is decided where it is first tested, and so are the later tests of a variable that gets the answer."""
+    site, statement = decision.site, decision.site.statement
+    if decision.basis.is_presumed:
+        return []
+    names = list(syntax.names_bound_by(statement)) if isinstance(statement, ast.Assign) else []
+    if decision.basis is Basis.FLAG:
+        names.append(syntax.last_name(site.node.left if isinstance(site.node, ast.Compare) else site.node))
+    branches = (each for name in names for each in branches_testing(site.file).get(name, ()))
+    return [_side_left_out(each, run) for each in branches if each is not statement and each in run.machine.executed]
 
 
 def _side_left_out(branch: ast.If, run: Run) -> list[ast.stmt]:

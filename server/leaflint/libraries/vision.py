@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Final
 
 from leaflint.interpreter.evaluation import calls
+from leaflint.interpreter.objects.containers import parts_of
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.values import MISSING, Library, Value
 from leaflint.libraries import ready_made
 from leaflint.model.descriptions import Base, Body, Description, Inherited
+from leaflint.model.unknown.notes import notes_of
 from leaflint.model.world import World
 
 _CLASSIFIER: Final = "torchvision.models.Classifier"
@@ -24,6 +26,10 @@ _OTHERS: Final = (
 )
 _BLOCKS: Final = ("PatchEmbed", "Mlp", "GluMlp", "SwiGLU", "Attention", "Block")
 """The layers of timm that programs build their own transformers from."""
+_DIFFERENTIABLE: Final = (
+    *("Normalize", "Resize", "Pad", "GaussianBlur", "Grayscale", "ColorJitter", "CenterCrop", "RandomCrop"),
+    *("RandomResizedCrop", "RandomHorizontalFlip", "RandomVerticalFlip"),
+)
 _HUB_BACKBONES: Final = frozenset(
     f"facebookresearch/{name}" for name in ("dino", "dinov2", "deit", "swav", "barlowtwins", "vicreg", "pytorchvideo")
 )
@@ -47,10 +53,13 @@ def _block(name: str, w: World, call: Call) -> Value:
 
 
 def _transform(name: str, w: World, call: Call) -> Value:
-    """It has no parameters, and keeps the graph of a tensor."""
-    if not name.rpartition(".")[2][:1].isupper():
+    """It has no parameters."""
+    kind, parts = name.rpartition(".")[2], parts_of(call.get(0, "transforms"))
+    if not kind[:1].isupper():
         return MISSING
     transform = Body("call", "", (Library(name), *call.values()), w.m.site(call.node))
+    all_keep_graphs = all(isinstance(each, Body) and notes_of(each).keeps_graphs for each in parts)
+    notes_of(transform).keeps_graphs = kind in _DIFFERENTIABLE or (kind == "Compose" and all_keep_graphs)
     transform.holds = calls.opaque(w.m, Library(name), call).holds
     return transform
 

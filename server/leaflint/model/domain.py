@@ -162,8 +162,8 @@ class TorchDomain(World):
             return module_api.attribute(self, instance, state, name, node)
         if (optimizer := optimizers.optimizer_of(instance)) is not None:
             return optimizers.attribute(instance, optimizer, name)
-        if name in schedulers.METHODS and schedulers.scheduler_of(instance):
-            return Method(instance, name)
+        if (scheduler := schedulers.scheduler_of(instance)) is not None:
+            return schedulers.attribute(instance, scheduler, name)
         return Method(instance, name) if name == "apply" and library.is_autograd_function(instance.cls) else MISSING
 
     def store_attribute(self, receiver: Value, name: str, value: Value, node: ast.AST) -> bool:

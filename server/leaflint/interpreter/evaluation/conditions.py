@@ -79,8 +79,6 @@ def truth(m: Machine, value: Value, node: ast.AST, prefer: bool = True) -> bool:
     value = _testable(m, value, node)
     known = peek(m, value)
     if known is not None:
-        if isinstance(value, Symbol) and value.setting is not None:
-            value.setting.later_tests[m.statement] = m.frame
         return known
     if isinstance(value, Symbol) and (setting := value.setting) is not None:
         usual = None if value.likely is MISSING or setting.left_default else bool(value.likely)

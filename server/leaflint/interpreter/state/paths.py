@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Final
 
-from leaflint.interpreter.state.frames import Frame, Site
+from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Value
 
 ASSUMES_MORE: Final = "assumes more"
@@ -51,8 +51,6 @@ class Setting:
     left_default: bool = False
     pinned: bool = False
     """The default has been relied on, so the rest of the run must agree with it."""
-    later_tests: dict[ast.stmt, Frame] = field(default_factory=dict)
-    """The statements that have tested it after it was decided."""
     is_observed: bool = False
     """Its likely value is the one that an audit saw."""
 

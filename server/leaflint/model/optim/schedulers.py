@@ -7,7 +7,7 @@ from typing import Final
 
 from leaflint.interpreter.objects import escape
 from leaflint.interpreter.state.frames import Call, Site
-from leaflint.interpreter.state.values import MISSING, Instance, Symbol, Value
+from leaflint.interpreter.state.values import MISSING, Instance, Method, Symbol, Value
 from leaflint.model.events import Event
 from leaflint.model.optim.groups import optimizer_of
 from leaflint.model.world import World
@@ -44,6 +44,12 @@ def make(w: World, call: Call) -> Symbol:
 def create(instance: Instance) -> None:
     """For a class that derives from one of PyTorch's."""
     instance.meaning, instance.open = Scheduler(instance.site), True
+
+
+def attribute(instance: Instance, scheduler: Scheduler, name: str) -> Value:
+    if name == "optimizer" and scheduler.optimizer is not None:
+        return scheduler.optimizer
+    return Method(instance, name) if name in METHODS else MISSING
 
 
 def call_method(w: World, scheduler: Scheduler, name: str, call: Call) -> Value:

@@ -35,6 +35,8 @@ class Notes:
     """Where it was cast to float16, before it was known to be a module."""
     is_engine: bool = False
     """It runs backward for the program, and may see to the gradients in its own way."""
+    keeps_graphs: bool = False
+    """It is a library's transform that gives a tensor with the graph of the one that it is given."""
     is_called: bool = False
     has_other_methods: bool = False
     """The program calls a method on it that optimizers lack, so it is no optimizer."""

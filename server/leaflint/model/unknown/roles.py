@@ -13,6 +13,7 @@ from leaflint.model.graph import backward, grads, graph
 from leaflint.model.graph.tensors import Tensor
 from leaflint.model.nn import module_api, training_modes
 from leaflint.model.nn.states import StateTaken
+from leaflint.model.ops.opdata import tensor_attributes
 from leaflint.model.optim import groups, optimizers, scalers
 from leaflint.model.trace import Power
 from leaflint.model.unknown import doubts, shadows, unknown_modules
@@ -97,7 +98,8 @@ def is_used_as_scaler(w: World, name: str, call: Call) -> bool:
 
 def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
     """`loss.backward()`, `output.backward(gradient)` or `engine.backward(loss)`."""
-    own, first = None if notes_of(symbol).is_engine else shadows.known_tensor(symbol), call.get(0)
+    is_no_tensor = notes_of(symbol).is_engine or _has_other_attributes(symbol)
+    own, first = None if is_no_tensor else shadows.known_tensor(symbol), call.get(0)
     if first is None or (own is not None and own.op != "call" and (own.computed or own.requires_grad is not None)):
         if (tensor := shadows.as_tensor(w, symbol)) is None:
             return MISSING
@@ -117,6 +119,11 @@ def call_backward(w: World, symbol: Symbol, call: Call) -> Value:
     else:
         return MISSING
     return None
+
+
+def _has_other_attributes(symbol: Symbol) -> bool:
+    """It got a shadow only because something was computed from one of them, as from `engine.args.weight`."""
+    return any(isinstance(name, str) and name not in tensor_attributes() for name in symbol.derived or ())
 
 
 def _may_be_model_or_optimizer(value: Value) -> bool:

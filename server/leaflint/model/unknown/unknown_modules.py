@@ -230,6 +230,9 @@ def call(w: World, symbol: Symbol, call: Call) -> Value:
             presume_ordinary(w, tensor, node, weights)
     elif weights_known(symbol):
         node.edges += graph.edges_to(w, [weights_of(w, symbol)], sure=False)
+    if notes_of(symbol).keeps_graphs and w.mode.enabled and inputs and inputs[0].requires_grad:
+        presume_ordinary(w, tensor, node, None)
+        node.frees = None  # A crop saves nothing.
     if tensor.requires_grad is None and presumed_graphs.passes_on(w, inputs, name, call.node):
         presume_ordinary(w, tensor, node, None)
     return result

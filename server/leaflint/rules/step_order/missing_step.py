@@ -69,10 +69,10 @@ def _may_step(trace: Trace, optimizer: Optimizer, loop: Loop, wipe: Site, last: 
         return True
     if any(step.site.frame.function is last.site.frame.function or _is_in(loop, step) for step in steps):
         return True
-    if not steps and any(
-        c.stepped_by for b in trace.of(Backward) for c in b.contributions if c.leaf in traced.parts_of(optimizer)
-    ):
-        return True  # Another optimizer holds the same parameters.
+    parts = traced.parts_of(optimizer)
+    own = (each for backward in trace.of(Backward) for each in backward.contributions if each.leaf in parts)
+    if not steps and any(each.stepped_by or (each.surely_read and each.leaf.data_writes) for each in own):
+        return True  # Another optimizer holds the same parameters, or they are updated by hand.
     return (not optimizer.proved and _another_steps_in(loop, trace)) or _is_written_to_step(loop, wipe, trace)
 
 
