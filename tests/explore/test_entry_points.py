@@ -180,16 +180,3 @@ def main(model, optimizer, batches):
 def test_calculus_by_hand_is_no_training_step(text, count, tmp_path):
     file = SourceFile(tmp_path / "train.py", text)
     assert len(signs.of(file).sites(facts_of(file.tree))) == count
-
-
-PLAIN_STEP = "def update(loss, optimizer):\n    loss.backward()\n    optimizer.step()\n"
-EPOCHS = f"""import torch
-{PLAIN_STEP}def fit(net, optimizer, batches):
-    return [update, net, optimizer, batches]
-"""
-
-
-@pytest.mark.parametrize(("last", "codes"), [("pass", ["missing-zero-grad"]), ("self.inner.zero_grad()", [])])
-def test_an_optimizer_that_is_passed_in_may_be_the_projects_own_that_clears(check, last, codes):
-    wrapper = f"class Wrapper:\n    def step(self):\n        self.inner.step()\n        {last}\n"
-    assert [f.code for f in check({"train.py": EPOCHS, "wrapping.py": wrapper})] == codes

@@ -127,6 +127,8 @@ class Examiner:
             return [_option(decision)] if need.skipped else None  # From afar, it can only pick a part of the story.
         if any(map(decision.encloses, diagnosis.places)) or _only_adds_code(decision, run):
             return [_option(decision)]
+        if raises and _ends_a_search(decision, run):
+            return [_option(decision)]
         # A branch that is left out may be the remedy, which the author has put under the very test that calls for it.
         return [Presumption(Ground.OPTION)] if need.skipped else None
 
@@ -192,6 +194,13 @@ def _only_adds_code(decision: Decision, run: Run) -> bool:
     """The run has entered an `if` that has no `else` and no jump, so it has left nothing out."""
     branch = decision.site.statement
     return isinstance(branch, ast.If) and not other_side(decision, run) and not syntax.leaves(branch.body)
+
+
+def _ends_a_search(decision: Decision, run: Run) -> bool:
+    """A function that differentiates has returned a value early, as it does once it has found what it looks for."""
+    branch = decision.site.statement
+    last = branch.body[-1] if isinstance(branch, ast.If) and decision.site.frame.is_main_line else None
+    return isinstance(last, ast.Return) and last.value is not None and last in run.machine.executed
 
 
 def _may_exclude_each_other(tests: list[Need], diagnosis: Diagnosis) -> bool:

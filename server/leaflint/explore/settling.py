@@ -97,21 +97,8 @@ def _callers_agree(explorer: Explorer, run: Run, presumed: str) -> bool:
     if presumed == evaluation.CALLER_RECORDS:
         return evaluation.callers_record(found)
     if presumed == unseen_caller.CALLER_DOES_NOT_CLEAR:
-        return not any(map(signs.clears, found)) and not _may_be_given_a_step_that_clears(explorer.project, run)
+        return not any(map(signs.clears, found))
     return not any(_uses_gradients(caller, run.entry) for caller in found)
-
-
-def _may_be_given_a_step_that_clears(project: Project, run: Run) -> bool:
-    """The optimizer is an argument, and the project wraps one in a class whose `step` clears the gradients too."""
-    if not any(_is_argument(each, run) for each in run.trace.of(Optimizer)):
-        return False
-    for path in project.files_mentioning("def step("):
-        with suppress(SourceError):
-            own = signs.of(project.load(path))
-            methods = (facts for entry, facts in own.functions.facts.items() if entry.called_as == "step")
-            if any(signs.clears(facts) and not own.sites(facts) for facts in methods):
-                return True
-    return False
 
 
 def _is_argument(optimizer: Optimizer, run: Run) -> bool:

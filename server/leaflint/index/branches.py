@@ -17,7 +17,7 @@ def branches_testing(file: SourceFile) -> dict[str, list[ast.If]]:
     """By each variable and attribute in the test, or in the answer that one of its variables was assigned."""
     found: dict[str, list[ast.If]] = {}
     for scope in (file.tree, *(entry.function for entry in functions_of(file.tree) if entry.function)):
-        for branch in (each for each in syntax.statements_in(scope.body) if isinstance(each, ast.If)):
+        for branch in syntax.branches_in(scope):
             test = facts_of(branch.test)
             binders = (each for name in test.names for each in syntax.binders(scope).get(name, ()))
             answers = [facts_of(each) for each in binders if isinstance(getattr(each, "value", None), _ANSWERS)]

@@ -228,3 +228,14 @@ def leaves(block: list[ast.stmt]) -> bool:
 @per_node
 def has_main_guard(tree: ast.Module) -> bool:
     return any(isinstance(each, ast.If) and "__name__" in names_used(each.test) for each in tree.body)
+
+
+@per_node
+def takes_a_remainder(test: ast.expr) -> bool:
+    return any(isinstance(each, ast.Mod) for each in ast.walk(test))
+
+
+@per_node
+def branches_in(scope: ast.Module | FunctionNode) -> list[ast.If]:
+    body = scope.body if isinstance(scope.body, list) else []
+    return [each for each in statements_in(body) if isinstance(each, ast.If)]

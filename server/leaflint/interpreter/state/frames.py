@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from leaflint.index.syntax import branches_in
 from leaflint.interpreter.state.values import MISSING, Class, Consumer, Entity, Function, Value
 
 if TYPE_CHECKING:
@@ -141,6 +142,12 @@ class Site:
         while site is not None:
             yield site
             site = site.frame.caller
+
+    def branches(self) -> Iterator[ast.If]:
+        """The `if` statements that it, and the calls that lead to it, are in."""
+        for step in self.stack():
+            scope, line = step.frame.function.node if step.frame.function else step.file.tree, step.statement.lineno
+            yield from (each for each in branches_in(scope) if each.lineno <= line <= (each.end_lineno or 0))
 
     def iterations(self) -> Iterator[Iteration]:
         iteration = self.iteration

@@ -6,6 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
+from leaflint.index import syntax
 from leaflint.interpreter.state.frames import Call, Site
 from leaflint.interpreter.state.values import MISSING, Instance, Symbol, Value
 from leaflint.model.events import Event, ModeSwitch
@@ -70,6 +71,19 @@ def forget(module: Symbol, site: Site) -> None:
     """Code that is not followed may have switched it. Its own methods that are called for a result do not."""
     if module.notes is not None and (notes := notes_of(module)).switch and notes.own_call is not site.node:
         notes.switch = ModeSwitch(site, module, None)
+
+
+def is_apart_from_the_evaluation(w: World, call: Site) -> bool:
+    """Nobody relies on a call with a period of its own, such as one that saves, to end an evaluation with another."""
+    switches = w.trace.of(ModeSwitch)
+    if call.iteration is None or not switches or switches[-1].training is not False:
+        return False
+    evaluation = _periodic_branches(switches[-1].site)
+    return bool(evaluation) and not _periodic_branches(call) <= evaluation
+
+
+def _periodic_branches(site: Site) -> set[ast.If]:
+    return {each for each in site.branches() if syntax.takes_a_remainder(each.test)}
 
 
 def last_switch(module: Symbol) -> ModeSwitch | None:

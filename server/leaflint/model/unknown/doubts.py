@@ -67,11 +67,12 @@ def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple
     if access in (Access.COMPUTE, Access.CALL):
         w.last_unseen = site.time
     parcels = [value for value in values if type(value) is Parcel]
-    changed = [parcel for parcel in parcels if not parcel.has_had((access, powers))]
+    switches = access.changes and not training_modes.is_apart_from_the_evaluation(w, site)
+    changed = [parcel for parcel in parcels if not parcel.has_had((access, powers, switches))]
     unpacked = [*values, *(member for parcel in changed for member in (*parcel.modules, *parcel.tensors))]
     tensors = [value for value in unpacked if isinstance(value, Tensor)]
     for value in unpacked:
-        _forget_state(w, value, access, site)
+        _forget_state(w, value, access, site, switches)
     behind = [leaf for tensor in tensors for leaf in _expose_graph(tensor, access, site)]
     if access is Access.CALL and any(isinstance(value, Symbol) and not value.inert for value in values):
         behind += (optimizer.rest for optimizer in w.trace.of(Optimizer) if groups.is_open(optimizer))
@@ -79,7 +80,7 @@ def doubt(w: World, values: list[Value], access: Access, node: ast.AST) -> tuple
     as_before = [*chain.from_iterable(parcel.tensors for parcel in parcels if parcel not in changed)]
     note(w, site, powers, tensors, optimizers, as_before)
     for parcel in changed:
-        parcel.note_had((access, powers))
+        parcel.note_had((access, powers, switches))
     w.m.count_work(len(unpacked) + len(as_before) // _PACKED_FOR_THE_PRICE_OF_ONE)
     return tuple(value for value in values if access is not Access.COMPUTE and _is_worth_holding(value))
 
@@ -132,8 +133,8 @@ def _is_worth_holding(value: Value) -> bool:
     return is_lasting(value)
 
 
-def _forget_state(w: World, value: Value, access: Access, site: Site) -> None:
-    """Makes unknown what unseen code could change in a value, apart from its gradient."""
+def _forget_state(w: World, value: Value, access: Access, site: Site, switches: bool) -> None:
+    """Makes unknown what unseen code could change in a value, apart from its gradient. It `switches` modes too."""
     if isinstance(value, Tensor):
         _expose(value, access, site)
         if value.retains is False:
@@ -145,7 +146,7 @@ def _forget_state(w: World, value: Value, access: Access, site: Site) -> None:
     elif isinstance(value, Symbol):
         if access.changes and value.how == "item" and (state := shadows.as_tensor(w, value)) is not None:
             w.handed_over.add(state)
-        if access.changes:
+        if switches:
             training_modes.forget(value, site)
         if isinstance(value.meaning, scalers.Scaler):
             scalers.expose(w, value.meaning, site)
@@ -155,8 +156,9 @@ def _forget_state(w: World, value: Value, access: Access, site: Site) -> None:
         w.mode = modes.doubtful(w, w.mode, w.m.statement)
     elif (module := modules.state_of(value)) is not None:
         module.extended = True
-        if access.changes:
+        if switches:
             module.training = module.switch = None
+        if access.changes:
             module.backward_hooks.clear()
 
 

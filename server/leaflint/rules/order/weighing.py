@@ -104,7 +104,7 @@ def _is_no_warm_up(trace: Trace, slip: Slip) -> bool:
     """A loop that holds its steps back only until its counter passes some number has no windows."""
     step = site_of(slip.shows_at)
     loop = site_of(slip.story[0][0]).loop_between(step)
-    return loop is None or loop.periodic or all(each not in loop.turning_points for each in _branches_around(step))
+    return loop is None or loop.periodic or all(each not in loop.turning_points for each in step.branches())
 
 
 def _is_no_retry(trace: Trace, slip: Slip) -> bool:
@@ -133,8 +133,9 @@ def _is_no_turn_of_another(trace: Trace, slip: Slip) -> bool:
 def _has_no_test_of_its_own(trace: Trace, slip: Slip) -> bool:
     """A clearing behind its own test drops a bad batch, or starts a window that the run cannot count."""
     others = (site_of(slip.shows_at), site_of(slip.story[0][0]))
-    shared = {ast.dump(branch.test) for site in others for branch in _branches_around(site)}
-    return all(ast.dump(each.test) in shared or _is_periodic(each) for each in _branches_around(site_of(slip.blamed)))
+    shared = {ast.dump(branch.test) for site in others for branch in site.branches()}
+    own = site_of(slip.blamed).branches()
+    return all(ast.dump(each.test) in shared or syntax.takes_a_remainder(each.test) for each in own)
 
 
 def _runs_in_every_turn(trace: Trace, slip: Slip) -> bool:
@@ -143,19 +144,8 @@ def _runs_in_every_turn(trace: Trace, slip: Slip) -> bool:
     loops = (turn.loop.node for turn in site.iterations())
     bodies = (syntax.statements_in(each.body) for each in loops if isinstance(each, ast.For | ast.While))
     changed = {syntax.last_name(target) for body in bodies for each in body for target in syntax.targets_of(each)}
-    return all(_is_periodic(b) or not any(map(facts_of(b.test).mentions, changed)) for b in _branches_around(site))
-
-
-def _branches_around(site: Site) -> Iterator[ast.If]:
-    for step in site.stack():
-        scope = step.frame.function.node if step.frame.function else step.file.tree
-        for each in syntax.statements_in(scope.body) if isinstance(scope.body, list) else ():
-            if isinstance(each, ast.If) and each.lineno <= step.statement.lineno <= (each.end_lineno or 0):
-                yield each
-
-
-def _is_periodic(branch: ast.If) -> bool:
-    return any(isinstance(each, ast.Mod) for each in ast.walk(branch.test))
+    tests = (each.test for each in site.branches() if not syntax.takes_a_remainder(each.test))
+    return not any(facts_of(test).mentions(name) for test in tests for name in changed)
 
 
 def _shares_a_turn(trace: Trace, slip: Slip) -> bool:
