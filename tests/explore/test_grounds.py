@@ -204,3 +204,12 @@ def test_an_unknown_optimizer_may_be_the_projects_own_that_clears(tmp_path, endi
     (tmp_path / "fit.py").write_text(loop)
     (finding,) = Analysis(Project(tmp_path, cache=False)).check(tmp_path / "fit.py").findings
     assert (finding.code, finding.severity) == ("missing-zero-grad", severity)
+
+
+@pytest.mark.parametrize(("user", "codes"), [("sample.py", []), ("test_guide.py", ["view-misuse"])])
+def test_a_function_that_a_project_has_left_unused_is_not_differentiated(tmp_path, user, codes):
+    guide = "import torch\ndef steer(out):\n plain, led = torch.chunk(out, 2)\n led[:3] = plain[:3]\n return led\n"
+    (tmp_path / "guide.py").write_text(guide)
+    (tmp_path / user).write_text("from guide import *\n")
+    findings = Analysis(Project(tmp_path, cache=False)).check(tmp_path / "guide.py").findings
+    assert [each.code for each in findings] == codes

@@ -55,12 +55,21 @@ def may_be_given_a_graph(explorer: Explorer, entry: Entry, below: Sequence[Set[E
         if other is not entry and facts.mentions(name) and not any(other in level for level in below)
     ]
     if not users:
-        return True
+        return not _is_left_over(explorer, entry, name)
     below = [*below, {entry, *(other for _, other in users if other.function)}]
     if name != entry.called_as:  # An object is called under the name of the attribute that keeps it.
         kept = ((file, attribute) for file, _ in users for attribute in file.functions.attributes_given(name))
         return any(_passes_a_graph(explorer, file, e, each, below) for file, each in kept for e in file.functions.facts)
     return any(_passes_a_graph(explorer, file, other, name, below) for file, other in users)
+
+
+def _is_left_over(explorer: Explorer, entry: Entry, name: str) -> bool:
+    """A function that nothing tests or exports, in a module that the project itself uses, is no library's offer."""
+    others = [file for file in _files(explorer) if file is not explorer.file]
+    if entry.enclosing or any(file.may_mention(name) for file in others):
+        return False
+    is_exported = "__all__" in facts_of(explorer.file.tree).names or any(f.path.stem == "__init__" for f in others)
+    return not is_exported and not all(is_test_file(file.path) for file in others)
 
 
 def _passes_a_graph(explorer: Explorer, file: Signs, caller: Entry, name: str, below: Sequence[Set[Entry]]) -> bool:

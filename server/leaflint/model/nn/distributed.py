@@ -103,6 +103,7 @@ def _gather(into: str, sent: str, w: World, call: Call) -> Value:
     """What arrives has no graph, not even the part that this process sent."""
     targets, source = call.get(0, into), shadows.as_tensor(w, call.get(1, sent))
     parts = targets.items if isinstance(targets, Seq) else [targets]
+    w.last_unseen = w.m.clock  # The other processes have a part in the result.
     if source is None or not all(isinstance(part, Tensor) and part.requires_grad is False for part in parts):
         return MISSING
     cut = graph.cut_behind(w, "collective", w.m.site(call.node), [source])

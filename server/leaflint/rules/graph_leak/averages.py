@@ -6,6 +6,9 @@ import ast
 from collections.abc import Iterator
 from typing import Final
 
+from leaflint.index import syntax
+from leaflint.index.facts import facts_of
+from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Instance
 from leaflint.model.events import BufferTracked, Kept, Returned, Step
 from leaflint.model.graph.tensors import Node, Tensor, upstream
@@ -51,7 +54,7 @@ def in_buffers(trace: Trace) -> Iterator[Diagnosis]:
         before, latest[stored.module, stored.name] = latest.get((stored.module, stored.name)), stored.node
         if before is None or before.site.loop_between(stored.site) is None:
             continue
-        if before in upstream(stored.node.edges, sure_only=True):
+        if before in upstream(stored.node.edges, sure_only=True) and not _runs_only_once(stored.site):
             yield Diagnosis(
                 "graph-leak",
                 Cost.HARMS,
@@ -64,6 +67,20 @@ def in_buffers(trace: Trace) -> Iterator[Diagnosis]:
                 variant="average",
                 tensor=stored.tensor,
             )
+
+
+def _runs_only_once(site: Site) -> bool:
+    """Its branch assigns what it tests, as in setting a constant from the first batch."""
+    function = site.frame.function
+    body = function.node.body if function and not isinstance(function.node, ast.Lambda) else []
+    branches = (each for each in syntax.statements_in(body) if isinstance(each, ast.If) and site.statement in each.body)
+    return any(
+        facts_of(branch.test).mentions(syntax.last_name(target))
+        for branch in branches
+        for statement in branch.body
+        if statement is not site.statement
+        for target in syntax.targets_of(statement)
+    )
 
 
 def _blended(last: Node) -> tuple[list[Node], list[Tensor]]:

@@ -166,7 +166,10 @@ def _never_differentiated(trace: Trace, store: Store, graphs: _Graphs) -> Iterat
 
 
 def _evaluates_between(trace: Trace, first: Site, second: Site) -> bool:
-    return any(call.evaluating and not call.callers for call in trace.between(LayerCall, first.time, second.time))
+    """With a model that has run before. A loop that goes once through the layers has no batches."""
+    used = {call.layer for call in trace.between(LayerCall, 0, first.time)}
+    calls = trace.between(LayerCall, first.time, second.time)
+    return any(call.evaluating and not call.callers and call.layer in used for call in calls)
 
 
 def _is_outdated(trace: Trace, first: Kept, second: Kept, graphs: _Graphs) -> bool:
