@@ -15,8 +15,8 @@ from leaflint.explore import callers
 from leaflint.explore.entry_points import caches, differentiation, evaluation, given_layers, unseen_caller
 from leaflint.explore.runs import Explorer, Run
 from leaflint.index import signs
-from leaflint.index.assignments import may_be_true
-from leaflint.index.facts import Facts
+from leaflint.index.assignments import is_in_place_method, may_be_true
+from leaflint.index.facts import Facts, facts_of
 from leaflint.index.functions import Entry
 from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.frames import Site
@@ -29,6 +29,7 @@ from leaflint.rules.diagnosis import Diagnosis
 from leaflint.rules.policy import Cost
 from leaflint.source.errors import SourceError
 
+_MOST_SLIPS: Final = 2
 _REFUSED_WRITES: Final = frozenset({"view-write", "stale-view", "view-detach"})
 _REFUSED_FOR_ANY_GRAPH: Final = frozenset({"numpy", "non-leaf-copy", "non-leaf-optimized", "out-argument"})
 """These fail for any tensor with a graph. A function that does one to its argument must expect plain data."""
@@ -121,10 +122,17 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
     if decision.label == differentiation.is_differentiated(name):
-        return _is_unlikely_on_plain_data(event) and callers.may_be_given_a_graph(explorer, run.entry)
+        is_likely = _is_unlikely_on_plain_data(event) and not _saves_memory_throughout(run)
+        return is_likely and callers.may_be_given_a_graph(explorer, run.entry)
     layers = run.trace.of(LayerCall)
     comes_before_the_layers = bool(layers) and diagnosis.site.time < layers[0].site.time
     return not (comes_before_the_layers and callers.is_given_data(explorer, run.entry))
+
+
+def _saves_memory_throughout(run: Run) -> bool:
+    """One in-place method is a slip. Code that is full of them is written for data without a graph."""
+    calls = (facts_of(function).calls for function in run.machine.reached)
+    return sum(len(made) for each in calls for name, made in each.items() if is_in_place_method(name)) > _MOST_SLIPS
 
 
 def _turns_a_flag_on(site: Site) -> bool:
