@@ -5,6 +5,7 @@ from itertools import permutations, product
 import pytest
 import torch
 
+from leaflint.index.functions import TOP_LEVEL
 from leaflint.rules.order.flow import judging
 from leaflint.source.file import SourceFile
 from tests.rules.test_step_order import warnings_in
@@ -47,4 +48,4 @@ def test_a_loop_gets_a_warning_exactly_if_it_trains_wrongly(order, tmp_path):
     for text, has_windows in programs(order):
         is_right = trains_rightly(text, WINDOW if has_windows else 1)
         assert (not warnings_in(text)) == is_right, text
-        assert (not list(judging.diagnoses(SourceFile(tmp_path / "train.py", text)))) == is_right, text
+        assert (not list(judging.diagnoses(SourceFile(tmp_path / "train.py", text), [TOP_LEVEL]))) == is_right, text

@@ -74,7 +74,7 @@ class Examiner:
             plain = [*(_as_need(d, diagnosis, failure) for d in guards), *(_as_need(d, diagnosis) for d in branches)]
             others = self._neighbours.needs(run, diagnosis, [d for d in doubtful if d not in (*guards, *branches)])
             grounds = self._weigh(run, diagnosis, chain(plain, others))
-        if grounds is None:
+        if grounds is None and diagnosis.cost is not Cost.WASTES:
             self._explorer.progress.note_unconfirmed([failure, diagnosis.site])
         elif diagnosis.cost is Cost.RAISES:
             self._known_to_raise.add(failure.node)

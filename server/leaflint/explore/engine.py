@@ -98,7 +98,7 @@ def examine(
                 if runs := judge(entry):
                     remember(runs)
     with Contained(explorer.skipped, explorer.place(TOP_LEVEL)) as guard:
-        add_flow_findings(file, findings, guard if fixes else None)
+        add_flow_findings(explorer, findings, guard if fixes else None)
     if findings and not may_use_torch(file, project):
         findings.clear()
     files, coverage = {file.path, *explorer.files}, explorer.progress.coverage
@@ -107,9 +107,9 @@ def examine(
     )
 
 
-def add_flow_findings(file: SourceFile, findings: dict[object, Finding], fixing: Contained | None) -> None:
+def add_flow_findings(explorer: Explorer, findings: dict[object, Finding], fixing: Contained | None) -> None:
     """The faults of order that the file's control flow shows, and that no run has warned of."""
-    for diagnosis in judging.diagnoses(file):
+    for diagnosis in judging.diagnoses(explorer.file, explorer.chapters):
         places, own = {site.span for site in diagnosis.places}, diagnosis.site.span
         warned = (
             each for each in findings.values() if each.code == diagnosis.code and each.severity is not Severity.HINT

@@ -16,6 +16,7 @@ from leaflint.rules.policy import Cost
 
 _STEPS_FOR_RERUNS: Final = 10_000
 """The statements that the reruns for one fault may run, before decisions are only turned in large groups."""
+_STEPS_FOR_A_HINT: Final = 1_500
 _MOST_RERUNS: Final = 28
 _MOST_TURNED_SINGLY: Final = 3
 _MOST_IN_ONE_GROUP: Final = 8
@@ -64,11 +65,13 @@ class Neighbours:
 
     def needs(self, run: Run, diagnosis: Diagnosis, suspects: list[Decision]) -> Iterator[Need]:
         """Turns the suspects in groups, and halves each group that ends the fault. It reruns only as it is read."""
-        self._steps_left = _STEPS_FOR_RERUNS
+        is_hint = diagnosis.cost is Cost.WASTES
+        budget = self._steps_left = _STEPS_FOR_A_HINT - run.machine.steps if is_hint else _STEPS_FOR_RERUNS
         presumed = [d for d in suspects if d.basis.is_presumed and (d.taken or d.basis is not Basis.TYPE)]
         tests = [d for d in suspects if not d.basis.is_presumed]
         near = [d for d in tests if is_in_the_story(d, diagnosis)]
         far = [d for d in tests if d not in near]
+        always_tried = [presumed] if is_hint else [near, far, presumed]
         reruns = count()
         hidden_groups: list[list[Decision]] = []
 
@@ -77,7 +80,7 @@ class Neighbours:
         ) -> Iterator[Need]:
             if not group:
                 return
-            if next(reruns) >= _MOST_RERUNS or (self._steps_left < 0 and group not in (near, far, presumed)):
+            if next(reruns) >= _MOST_RERUNS or (self._steps_left < 0 and group not in always_tried):
                 yield from (Need(decision, confirmation=so_far or Confirmation.GROUP_PASSES) for decision in group)
                 return
             rerun = self._rerun(run, also_turned + group)
@@ -107,7 +110,7 @@ class Neighbours:
         )
         yield from self._clearing_the_untried(run, diagnosis, chain(_or_else(singly, grouped), nested))
         # The presumptions get a budget of their own, since a message names every one that is not cleared.
-        self._steps_left = _STEPS_FOR_RERUNS
+        self._steps_left = budget
         yield from among(presumed, [])
 
     def _clearing_the_untried(self, run: Run, diagnosis: Diagnosis, needs: Iterator[Need]) -> Iterator[Need]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path as FilePath
 from typing import Final, Protocol
 
@@ -75,6 +76,10 @@ class Explorer:
         """The file's long runs have had their share of time. Those that follow are kept short."""
         return self.long_steps > _STEPS_PER_FILE
 
+    @cached_property
+    def chapters(self) -> list[Entry]:
+        return chapters_of(self.file, self.project)
+
     def runs(self) -> Iterator[Run]:
         for entry in self.entries():
             yield from self.paths(entry)
@@ -84,7 +89,7 @@ class Explorer:
         if self.watch is not None:
             yield TOP_LEVEL
         elif top_level_may_compute(self.file):
-            for chapter in chapters_of(self.file, self.project):
+            for chapter in self.chapters:
                 self.long_steps = 0
                 yield chapter
         everything = signs.of(self.file).functions

@@ -26,11 +26,12 @@ from leaflint.interpreter.state.values import (
 )
 from leaflint.model import introspection, library
 from leaflint.model.descriptions import Described, Effect
-from leaflint.model.events import Kept, LayerCall, UnknownCall, UsedAsIndex
+from leaflint.model.events import Kept, LayerCall, ReadOut, Stored, UnknownCall, UsedAsIndex
 from leaflint.model.graph import custom_functions, grads, modes
 from leaflint.model.graph.graph import edge_to
 from leaflint.model.graph.tensors import Mode, Tensor, mode_at
 from leaflint.model.nn import freezing, layers, module_api, modules, proxies
+from leaflint.model.nn.training_modes import Forward
 from leaflint.model.ops import arrays, distributions, indexing, ops, tensor_api
 from leaflint.model.ops.opdata import optimizer_names
 from leaflint.model.optim import optimizers, scalers, schedulers
@@ -51,16 +52,23 @@ SETS_GLOBAL_STATE: Final = frozenset(
     {"set_grad_enabled", "set_default_dtype", "set_default_device", "set_default_tensor_type"}
 )
 
+_EVALUATING: Final = (Forward, Kept, LayerCall, ReadOut, Stored, UnknownCall, UsedAsIndex)
+"""With grad mode off, these are all that an evaluation does."""
+
 
 class TorchDomain(World):
     """See `flow.domain.Domain` for what each method is asked."""
+
+    @property
+    def may_record(self) -> bool:
+        return self.mode.enabled is not False
 
     @property
     def last_active(self) -> int:
         for event in reversed(self.trace.events):
             if event.site.time < self.last_recorded:
                 break
-            if not isinstance(event, LayerCall | UnknownCall | UsedAsIndex) or mode_at(event.site).enabled is not False:
+            if not isinstance(event, _EVALUATING) or mode_at(event.site).enabled is not False:
                 return event.site.time
         return max(self.last_recorded, self.leaves[-1].site.time if self.leaves else 0)
 

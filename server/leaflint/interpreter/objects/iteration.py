@@ -151,7 +151,8 @@ def shows_nothing_new(m: Machine, loop: Loop, known: int) -> bool:
 
 def _was_idle(m: Machine, loop: Loop, steps_before: int) -> bool:
     """A long turn that did nothing for autograd, as in evaluation or in loading data, is not worth another."""
-    return m.steps - steps_before > _LONG_TURN and not loop.uses_counter and m.domain.last_active < loop.started
+    may_wake_later = loop.uses_counter and m.domain.may_record
+    return m.steps - steps_before > _LONG_TURN and not may_wake_later and m.domain.last_active < loop.started
 
 
 def short_turns(loop: Loop) -> int:

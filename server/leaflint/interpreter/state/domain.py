@@ -19,6 +19,10 @@ class Domain(Protocol):
         """State that every site records, such as the grad mode."""
 
     @property
+    def may_record(self) -> bool:
+        """Whether what runs now could add to a graph."""
+
+    @property
     def last_active(self) -> int:
         """The last time that anything happened which a second turn of a loop could build on."""
 

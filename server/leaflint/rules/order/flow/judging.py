@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Final
 
 from leaflint.index import signs
-from leaflint.index.functions import TOP_LEVEL, Entry
+from leaflint.index.functions import Entry
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.probe.order import mistakes
 from leaflint.probe.order.mistakes import Slip
@@ -33,14 +33,14 @@ _LEFT_TO_RUNS: Final = (
 _OF_WINDOWS: Final = (mistakes.WINDOW_WIPED, mistakes.WINDOW_CLIPPED, mistakes.WINDOW_SCHEDULED)
 
 
-def diagnoses(file: SourceFile) -> Iterator[Diagnosis]:
+def diagnoses(file: SourceFile, chapters: list[Entry]) -> Iterator[Diagnosis]:
     if not file.may_mention("step") or not file.may_mention("backward", "zero_grad", "clip_grad"):
         return
     own, outliner = signs.of(file), Outliner(file)
     stepping = own.functions.leading_to(e for e, facts in own.functions.facts.items() if "step" in facts.calls)
     judged: set[Entry] = set()
     found: dict[tuple[str, ast.AST], Diagnosis] = {}
-    for entry in (TOP_LEVEL, *own.functions.callers_first(stepping)):
+    for entry in (*chapters, *own.functions.callers_first(stepping)):
         if entry not in judged and not (entry.function and entry.function.name.startswith("test")):
             with suppress(TooLong):
                 for diagnosis in list(_judge(outliner, entry, file)):

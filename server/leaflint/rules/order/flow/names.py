@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
@@ -145,4 +144,6 @@ def is_path(node: ast.AST | None) -> bool:
 
 def holds(whole: Key, part: Key) -> bool:
     """Whether one is the other, or has it as an attribute or a member."""
-    return re.match(rf"(each\()*{re.escape(whole)}($|[.\[)])", part) is not None
+    if part.startswith(whole) and part[len(whole) : len(whole) + 1] in ".[)":
+        return True
+    return part.startswith("each(") and holds(whole, part.removeprefix("each("))

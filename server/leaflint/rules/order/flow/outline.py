@@ -98,7 +98,7 @@ class Outliner:
     def outline(self, entry: Entry) -> Outline:
         self.helpers, self._statements = set(), 0
         scope = self.scope_of(entry)
-        return self._block(scope.node.body, scope)
+        return self._block(entry.chapter or scope.node.body, scope)
 
     def scope_of(self, entry: Entry) -> Scope:
         if entry.function is None:
