@@ -89,8 +89,12 @@ class FileFunctions:
     def run_by_part(self, attribute: str) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
         """The `forward` or `__call__` that calling an attribute runs, if it is always given one class of the file."""
         classes = self._classes_by_attribute.get(attribute, ())
-        methods = (each for name in ("__call__", "forward") for each in self._by_name.get(name, ()))
-        return next((e.function for e in methods if e.owner and {e.owner.name} == classes), None)
+        methods = self._methods_by_class.get(next(iter(classes)), []) if len(classes) == 1 else []
+        return next((e.function for name in ("__call__", "forward") for e in methods if e.called_as == name), None)
+
+    def constructors_of(self, cls: ast.ClassDef | None) -> list[Entry]:
+        methods = self._methods_by_class.get(cls.name, []) if cls else []
+        return [each for each in methods if each.is_constructor and each.owner is cls]
 
     def attributes_given(self, cls: str) -> list[str]:
         """Those in which a constructor keeps an object of this class."""
@@ -104,6 +108,14 @@ class FileFunctions:
             match statement:
                 case ast.Assign([ast.Attribute(attr=attribute)], ast.Call(callee)):
                     found.setdefault(attribute, set()).add(syntax.last_name(callee))
+        return found
+
+    @cached_property
+    def _methods_by_class(self) -> dict[str, list[Entry]]:
+        found: dict[str, list[Entry]] = {}
+        for entry in self.facts:
+            if entry.owner:
+                found.setdefault(entry.owner.name, []).append(entry)
         return found
 
     @cached_property

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left
 from collections.abc import Iterator, Set
+from itertools import takewhile
 from typing import Final
 
 from leaflint.index import signs, syntax
@@ -30,8 +32,13 @@ def around_unreached_training(file: SourceFile, executed: Set[ast.stmt]) -> Iter
 
 
 def _function_around(file: SourceFile, line: int) -> Entry | None:
-    around = (each for each in reversed(functions_of(file.tree)) if each.function and line in lines_of(each.function))
-    return next(around, None)
+    return _functions_by_line(file.tree).get(line)
+
+
+@syntax.per_node
+def _functions_by_line(tree: ast.Module) -> dict[int, Entry]:
+    """The innermost one."""
+    return {line: each for each in functions_of(tree) if each.function for line in lines_of(each.function)}
 
 
 def entry_around(file: SourceFile, line: int) -> Entry | None:
@@ -58,12 +65,12 @@ def _excerpt(body: list[ast.stmt], place: ast.stmt, owner: Entry | None) -> Entr
 
 def _statements_around(block: list[ast.stmt], line: int) -> Iterator[tuple[ast.stmt, list[ast.stmt]]]:
     """From the outside in, each with the block that it is in."""
-    for statement in block:
-        if line in lines_of(statement):
-            yield statement, block
-            if not isinstance(statement, syntax.DEFINITIONS):
-                for inner in syntax.blocks(statement):
-                    yield from _statements_around(inner, line)
+    first = bisect_left(block, line, key=lambda each: each.end_lineno or each.lineno)
+    for statement in takewhile(lambda each: line in lines_of(each), block[first:]):
+        yield statement, block
+        if not isinstance(statement, syntax.DEFINITIONS):
+            for inner in syntax.blocks(statement):
+                yield from _statements_around(inner, line)
 
 
 def _literals_before(statement: ast.stmt, block: list[ast.stmt]) -> list[ast.stmt]:

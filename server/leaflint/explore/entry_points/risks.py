@@ -76,5 +76,5 @@ def _writes(file: Signs, function: Function) -> bool:
 
 
 def _has_layers_that_write(file: Signs, method: Entry) -> bool:
-    own = (facts for each, facts in file.functions.facts.items() if each.is_constructor and each.owner is method.owner)
+    own = (file.functions.facts[each] for each in file.functions.constructors_of(method.owner))
     return any(may_be_true(flag) for facts in own for flag in facts.keywords.get("inplace", ()))

@@ -165,7 +165,8 @@ def is_fixed(namespace: Namespace, name: str, binder: ast.Assign | ast.AnnAssign
 
 @syntax.per_node
 def declared_globals(file: SourceFile) -> frozenset[str]:
-    functions = (entry.function for entry in functions_of(file.tree) if entry.function and file.may_mention("global"))
+    entries = functions_of(file.tree) if file.may_mention("global") else []
+    functions = (entry.function for entry in entries if entry.function)
     return frozenset(name for function in functions for name in syntax.outer_names_assigned(function))
 
 
