@@ -11,7 +11,7 @@ from leaflint.model.trace import Trace
 from leaflint.rules.diagnosis import Diagnosis, cut_label, cut_notes, name_of
 from leaflint.rules.evidence.starved import Starved, starved_by_cuts
 from leaflint.rules.policy import Cost
-from leaflint.rules.silent_cut import uncalled
+from leaflint.rules.silent_cut import meant, uncalled
 from leaflint.rules.silent_cut.derivatives import derivatives_without_graph, is_one_of_two_choices
 
 CODE = "silent-cut"
@@ -37,7 +37,7 @@ _ADVICE = {
 def check(trace: Trace) -> Iterator[Diagnosis]:
     for starved in starved_by_cuts(trace):
         if starved.cut.kind != "no_grad_view":  # That is `view-misuse`.
-            yield _never_reached(starved)
+            yield _never_reached(trace, starved)
     for backward in trace.of(Backward):
         if backward.accumulates and not backward.failed:
             yield from _constant_terms(backward)
@@ -63,12 +63,12 @@ def _with_no_caller(trace: Trace, end: Returned) -> Iterator[Diagnosis]:
         yield replace(diagnosis, cost=Cost.HARMS, site=switch or cut.site)
 
 
-def _never_reached(starved: Starved) -> Diagnosis:
+def _never_reached(trace: Trace, starved: Starved) -> Diagnosis:
     cut, backward = starved.cut, starved.backward
     fate = "never get a gradient: their" if starved.parameters[0].stands_for else "never gets a gradient: its"
     message = f"{starved.names} {fate} only way to the loss is cut here"
     diagnosis = _diagnosis(message, cut, backward, "stops at the cut, and raises nothing", "starved")
-    if _may_be_a_fixed_backbone(starved):
+    if meant.may_be_meant(trace, starved):
         return replace(diagnosis, cost=Cost.WASTES)
     if isinstance(backward, Returned) or any(leaf.traced for leaf in leaves_behind(backward.edges, sure_only=False)):
         return diagnosis
@@ -77,14 +77,6 @@ def _never_reached(starved: Starved) -> Diagnosis:
     return replace(
         diagnosis, code="no-graph", variant="no-graph", outcome="reaches no parameter", site=switch or cut.site
     )
-
-
-def _may_be_a_fixed_backbone(starved: Starved) -> bool:
-    """A model from elsewhere runs with grad mode off before layers that learn, and nothing has unfrozen it."""
-    if starved.cut.kind != "no_grad" or not isinstance(starved.backward, Backward):
-        return False
-    others_learn = any(each.leaf.is_parameter and each.stepped_by for each in starved.backward.contributions)
-    return others_learn and all(leaf.stands_for and leaf.flagged_at is None for leaf in starved.parameters)
 
 
 def _diagnosis(message: str, cut: Cut, backward: Event, outcome: str, variant: str) -> Diagnosis:

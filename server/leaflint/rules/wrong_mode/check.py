@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final
 
+from leaflint.index.facts import facts_of
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, Presumption
 from leaflint.interpreter.state.values import Instance, Symbol
@@ -166,7 +168,7 @@ def _evaluated_in_training_mode(
         return
     yield Diagnosis(
         CODE,
-        Cost.HARMS,
+        Cost.WASTES if _samples_one_input(trace, forward) else Cost.HARMS,
         f"{name_of_model(forward)} is evaluated in training mode, so {_WHILE_EVALUATING[use.dependence]}",
         site=forward.site,
         label="runs with grad mode off, but in training mode",
@@ -176,6 +178,18 @@ def _evaluated_in_training_mode(
         variant="evaluated",
         presumes=_that_the_mode_matters(use),
     )
+
+
+def _samples_one_input(trace: Trace, forward: Forward) -> bool:
+    """A loop gives the model the same input in each turn, which only makes sense if the results are random."""
+    call, loop = forward.site.node, next(iter(written_loops(forward.site)), None)
+    inside = [] if loop is None else list(ast.walk(loop.node))
+    if not isinstance(call, ast.Call) or call not in inside:
+        return False
+    changed = {each.id for each in inside if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    is_same = all(isinstance(each, ast.Name) and each.id not in changed for each in call.args)
+    trains = any(loop in written_loops(each.site) for each in trace.of(Backward))
+    return bool(call.args) and is_same and not trains and not facts_of(inside[0]).writes
 
 
 def _why_in_training_mode(trace: Trace, passes: Passes, forward: Forward) -> Note | None:
