@@ -26,14 +26,25 @@ from pathlib import Path
 if not __package__:
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from scripts import beside_release
-from scripts.bench_editor import top_level_script
-from scripts.bench_session import FAULT, HEADER, dense_program
+from scripts import beside_release, shapes
+from scripts.bench_session import FAULT, HEADER
 
+RELEASE = "badb3c7"
 PEERS_HOME = Path(__file__).resolve().parents[1] / ".cache" / "peers"
 PEER_PACKAGES = ("torch-preflight==0.5.0", "torchfix==0.7.0")
 PEERS = {"torch-preflight": ("check", "--jobs", "1"), "torchfix": ("--jobs", "1")}
 LEAFLINT = (sys.executable, "-m", "leaflint", "check", "--no-cache")
+PARSE_ONLY = """\
+import ast, contextlib, json, pathlib
+for path in pathlib.Path().rglob("*.py"):
+    with contextlib.suppress(SyntaxError, ValueError, OSError):
+        ast.parse(path.read_bytes())
+for path in pathlib.Path().rglob("*.ipynb"):
+    with contextlib.suppress(ValueError, OSError):
+        for cell in json.loads(path.read_bytes()).get("cells", ()):
+            with contextlib.suppress(SyntaxError):
+                ast.parse("".join(cell["source"]) if cell["cell_type"] == "code" else "")
+"""
 CORRECT = HEADER + "model = nn.Linear(4, 1)\nF.mse_loss(model(torch.ones(4)), torch.ones(1)).backward()\n"
 
 
@@ -95,10 +106,11 @@ def start_up(watch: Stopwatch) -> None:
 
 
 def scaling(watch: Stopwatch) -> None:
-    files = [watch.file(f"dense{lines}.py", dense_program(lines)) for lines in (0, 1000, 10_000)]
-    empty, short, long = watch.best(*map(watch.checking, files))
-    print(f"1,000 dense lines: {short:.2f} s; 10,000: {long:.2f} s, {long / short:.1f} times as long", end="")
-    print(f" ({(long - empty) / (short - empty):.1f} without start-up)")
+    print("| shape | short, s | ten times as long, s | ratio |\n|---|---|---|---|")
+    for name, shape in shapes.SHAPES.items():
+        folders = [shapes.write(shape(size), watch.scratch / f"{name}{size}") for size in (1, 10)]
+        short, long = watch.best(*map(watch.checking, folders))
+        _print_row(name, [short, long, long / short])
 
 
 def package(watch: Stopwatch, folder: Path, peers: list[tuple[str | Path, ...]]) -> None:
@@ -110,28 +122,32 @@ def package(watch: Stopwatch, folder: Path, peers: list[tuple[str | Path, ...]])
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def first_and_second(scratch: Path, trees: list[Path]) -> None:
-    """Each version checks each project with an empty cache, and then again."""
-    environments, release = beside_release.environments(scratch), beside_release.RELEASE
-    (scratch / "top-level script").mkdir()
-    (scratch / "top-level script/script.py").write_text(top_level_script(1000), encoding="utf-8")
-    print(f"| project | {release}, s | again | now, s | again | first, ratio | second, ratio |\n|{'---|' * 7}")
+def real_projects(scratch: Path, trees: list[Path]) -> None:
+    """The release and this tree check each project with an empty cache, and this tree then checks it again."""
+    release, now = beside_release.environments(scratch, RELEASE).values()
+    check = (sys.executable, "-m", "leaflint", "check", "--jobs", "1")
+    print(f"| project | parse, s | {RELEASE}, s | now, s | again, s | now / parse | now / {RELEASE} | again / now |")
+    print(f"|{'---|' * 8}")
     rows = []
-    for tree in [scratch / "top-level script", *trees]:
-        row = []
-        for environment in environments.values():
+    for tree in trees:
+        for environment in (release, now):
             shutil.rmtree(environment["LEAFLINT_CACHE_DIR"], ignore_errors=True)
-            command = (sys.executable, "-m", "leaflint", "check", "--jobs", "1")
-            row += [processor_seconds(command, environment, tree) for _ in range(2)]
-        rows.append(_with_ratios(tree.name.partition("@")[0], row))
-    _with_ratios("all real projects", [sum(column) for column in zip(*rows[1:], strict=True)])
-    first, second = (statistics.median(row[at + 2] / row[at] for row in rows[1:]) for at in (0, 1))
-    print(f"| the median real project | | | | | {first:.2f} | {second:.2f} |")
+        commands = [((sys.executable, "-c", PARSE_ONLY), now), (check, release), (check, now), (check, now)]
+        rows.append([processor_seconds(command, environment, tree) for command, environment in commands])
+        _print_row(tree.name.partition("@")[0], [*rows[-1], *_ratios(rows[-1])])
+    total = [sum(column) for column in zip(*rows, strict=True)]
+    _print_row("all", [*total, *_ratios(total)])
+    for name, pick in (("the median", statistics.median), ("the worst", max)):
+        _print_row(f"{name} | | | |", [pick(column) for column in zip(*map(_ratios, rows), strict=True)])
 
 
-def _with_ratios(name: str, row: list[float]) -> list[float]:
-    print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in (*row, row[2] / row[0], row[3] / row[1]))} |", flush=True)
-    return row
+def _ratios(seconds: list[float]) -> list[float]:
+    parse, release, now, again = seconds
+    return [now / parse, now / release, again / now]
+
+
+def _print_row(name: str, cells: list[float]) -> None:
+    print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in cells)} |", flush=True)
 
 
 def installed_peers(watch: Stopwatch) -> list[tuple[str | Path, ...]]:
@@ -157,7 +173,7 @@ def main() -> None:
     warnings.simplefilter("ignore")  # `ast.parse` warns of others' escape sequences.
     with tempfile.TemporaryDirectory() as scratch:
         if options.clones:
-            first_and_second(Path(scratch), beside_release.projects(options))
+            real_projects(Path(scratch), beside_release.projects(options, "wild"))
             return
         watch = Stopwatch(Path(scratch), options.repeats)
         if not options.folders:

@@ -26,10 +26,11 @@ from pygls.lsp.client import LanguageClient
 
 from scripts import beside_release
 from scripts.bench_session import FAULT, HEADER
-from scripts.beside_release import RELEASE
 from scripts.yardstick.seeding import planted_in
 
 # An experiment, as in a notebook that was saved as a script.
+RELEASE = "015e7bd"
+"""The last that had no quick answer."""
 EXPERIMENT = """
 model{n} = nn.Sequential(nn.Linear(20, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, 10))
 optimizer{n} = torch.optim.Adam(model{n}.parameters(), lr=1e-3)
@@ -280,7 +281,7 @@ def main() -> None:
     if not 2 <= options.edits <= 200 or options.every < 1:
         parser.error("it needs 2 to 200 edits, and --every 1 or more")
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as root:
-        environments = beside_release.environments(Path(scratch))
+        environments = beside_release.environments(Path(scratch), RELEASE)
         if options.clones:
             scripts = with_a_grad_read(options) if options.grad else with_planted_mistakes(options)
             asyncio.run(real_scripts(scripts, environments))

@@ -1,4 +1,4 @@
-"""What the benchmarks need to measure this tree beside the released commit, on the yardstick's real code."""
+"""What the benchmarks need to measure this tree beside a released commit, on the yardstick's real code."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from scripts.yardstick.store import Store
 from scripts.yardstick.trees import Unmeasured, read_table, repository_tree, write_commit
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-RELEASE = "015e7bd"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +33,12 @@ def store_of(options: argparse.Namespace) -> Store:
     return Store(options.work.absolute())
 
 
-def environments(scratch: Path) -> dict[str, dict[str, str]]:
+def environments(scratch: Path, release: str) -> dict[str, dict[str, str]]:
     """For the release and for this tree, each copied and compiled as if installed, with a cache of its own."""
-    write_commit(REPOSITORY, RELEASE, scratch / RELEASE, lambda path: path.startswith("server/leaflint/"))
+    write_commit(REPOSITORY, release, scratch / release, lambda path: path.startswith("server/leaflint/"))
     shutil.copytree(REPOSITORY / "server/leaflint", scratch / "now/server/leaflint")
     found = {}
-    for name in (RELEASE, "now"):
+    for name in (release, "now"):
         compileall.compile_dir(scratch / name, quiet=1)
         own = {"PYTHONPATH": str(scratch / name / "server"), "LEAFLINT_CACHE_DIR": str(scratch / name / "cache")}
         found[name] = os.environ | own
