@@ -58,7 +58,7 @@ print(history{n}[-1])
 """
 # Longer than the pause after which the server starts its background work.
 _IDLE = 0.25
-# The release works on in the background for minutes on some scripts. Its cost is then understated.
+# The release works on in the background for minutes on some scripts. It gets so many seconds of processor time.
 _PATIENCE = 10
 _FAULTS_IN_A_SCRIPT = 4
 # As in `loss.backward()`, `scaler.scale(loss).backward()` and `accelerator.backward(loss)`.
@@ -129,7 +129,7 @@ class Editor:
         self._published, start = [], self._now()
         send()
         busy = start
-        while not self._published or (time.perf_counter() - busy.wall < _IDLE and (busy - start).wall < _PATIENCE):
+        while not self._published or (time.perf_counter() - busy.wall < _IDLE and (busy - start).processor < _PATIENCE):
             await asyncio.sleep(0.02)
             is_running = any(line.rpartition(")")[2].split()[0] == "R" for line in self._of_threads("stat"))
             if (now := self._now()).processor - busy.processor > 0.001 or is_running:

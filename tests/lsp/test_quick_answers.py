@@ -98,3 +98,11 @@ async def test_a_fault_on_the_edited_line_shows_though_the_loop_has_too_many_tes
     uri = await opened(editor, tmp_path, loop)
     quick, *_ = await answers(editor, uri, "backward()\n", "backward()\n    print(loss.grad)\n")
     assert quick == [("nonleaf-grad", WARNING)]
+
+
+async def test_a_finding_that_a_print_cannot_mend_does_not_hold_the_answer_up(editor, tmp_path):
+    unseen_by_the_loop = LOOP.replace("model(batch).sum()", "model(batch).sum() + 1") + "    model.weight += 1\n"
+    uri = await opened(editor, tmp_path, unseen_by_the_loop)
+    quick, _ = await answers(editor, uri, "backward()\n", "backward()\n    print(loss.grad)\n")
+    assert quick == [("nonleaf-grad", WARNING), ("inplace-leaf", ERROR)]
+    assert await answers(editor, uri, "print(loss.grad)", "print(loss)") == [[("inplace-leaf", ERROR)]]

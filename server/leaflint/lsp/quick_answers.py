@@ -16,13 +16,13 @@ from leaflint.lsp.diagnostics import Problem, problem_of
 from leaflint.lsp.documents import Document
 from leaflint.lsp.line_map import CodeChange
 from leaflint.lsp.places import Places
+from leaflint.lsp.substance import only_prints
 from leaflint.lsp.worker import IsCancelled
 from leaflint.project.codes import SYNTAX_SKIPPED
 from leaflint.rules.finding import Finding, Lack, Severity
 from leaflint.rules.registry import lack_of
 from leaflint.source.file import SourceFile
 from leaflint.source.moves import Move, file_of
-from leaflint.source.span import Span
 
 _VARIABLE = re.compile(r"(?<![.\w])[^\W\d]\w*")
 
@@ -61,6 +61,7 @@ def quick_answer(
     if any(line not in excerpt.lines for line in touched):
         return None
     seen = {_fault(finding, new): finding for finding in excerpt.findings if _shows_in(finding, path)}
+    is_output = all(map(only_prints, change.texts()))
     variables = _variables_in(change.texts())
     problems = []
     for problem in last.problems:
@@ -73,7 +74,11 @@ def quick_answer(
         is_confirmed = again is not None and (
             again.severity is Severity.ERROR or finding.severity is not Severity.ERROR
         )
-        if touched and not is_confirmed and _may_be_mended(finding, new, excerpt.lines, variables):
+        if is_output:
+            may_be_mended = not set(touched).isdisjoint(_story_lines(finding, path))
+        else:
+            may_be_mended = _may_be_mended(finding, new, excerpt.lines, variables)
+        if touched and may_be_mended and not is_confirmed:
             return None
         problems.append(problem_of(finding, problem.entry, places, client, is_observed=problem.is_observed))
     fresh = {fault: each for fault, each in seen.items() if each.code == SYNTAX_SKIPPED or fault not in last.refuted}
@@ -99,7 +104,7 @@ def _fault(finding: Finding, file: SourceFile) -> Hashable:
 
 def _may_be_mended(finding: Finding, file: SourceFile, edited: range, variables: set[str]) -> bool:
     """By an edit within some lines, which names some variables. A missing statement can be supplied from anywhere."""
-    lines = [line for span in _story_in(finding, file.path) for line in range(span.line, span.end_line + 1)]
+    lines = _story_lines(finding, file.path)
     return (
         lack_of(finding) is Lack.STATEMENT
         or any(line in edited for line in lines)
@@ -107,8 +112,9 @@ def _may_be_mended(finding: Finding, file: SourceFile, edited: range, variables:
     )
 
 
-def _story_in(finding: Finding, path: Path) -> list[Span]:
-    return [span for span in (finding.span, *(label.span for label in finding.related)) if span.path == path]
+def _story_lines(finding: Finding, path: Path) -> list[int]:
+    spans = (span for span in (finding.span, *(label.span for label in finding.related)) if span.path == path)
+    return [line for span in spans for line in range(span.line, span.end_line + 1)]
 
 
 def _variables_in(lines: Iterable[str]) -> set[str]:

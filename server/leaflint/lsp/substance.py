@@ -29,6 +29,15 @@ def substance(file: SourceFile, read: Set[str]) -> list[tuple[int, str]]:
     return list(_outline(file.tree.body, read, 0))
 
 
+def only_prints(line: str) -> bool:
+    """Whether a line of code is whole, and does nothing but print or log."""
+    try:
+        statements = ast.parse(line.strip()).body
+    except (SyntaxError, ValueError):
+        return False
+    return all(isinstance(each, ast.Expr | ast.Pass) and _is_idle(each, set(), is_global=False) for each in statements)
+
+
 def _outline(block: list[ast.stmt], read: Set[str], depth: int) -> Iterator[tuple[int, str]]:
     for statement in block:
         if _is_idle(statement, read, is_global=depth == 0):
