@@ -187,6 +187,10 @@ PROGRAMS = {
             policy = torch.distributions.Categorical(logits=model(x).softmax(1))  # blamed
             update(optimizer, -(policy.log_prob(labels) * x[:, 0]).mean())
     """,
+    "loss-input: takes logits, past a clamp and a temperature": SCORES + """
+            odds = model(x).softmax(1).clamp(1e-6, 1)  # blamed
+            update(optimizer, F.cross_entropy(odds / 2, labels))
+    """,
     "loss-input: across the samples": SCORES + """
             scores = model(x).log_softmax(0)  # blamed
             update(optimizer, F.nll_loss(scores, labels))

@@ -84,6 +84,13 @@ FORESEEN = {
             assert len(calls) == step + 2
     """,
 }  # fmt: skip
+OWN_STEP = """
+        class Halving(lr_scheduler.LRScheduler):
+            def step(self):
+                self.last_epoch += 1
+                group["lr"] = 0.01 / 2**self.last_epoch
+        schedule = Halving(optimizer)  # blamed
+"""
 GROUPS = """
         optimizer = SGD([{"params": model.weight, "lr": 0.001}, {"params": model.bias, "lr": 0.1}])
         for step in range(6):
@@ -115,6 +122,22 @@ AT_THE_END = {
         for _ in range(4):
             train()
             schedule.step(error().item())  # blamed
+    """,
+    "scheduler-order: never stepped, with a `step` of its own": OWN_STEP + """
+        train(4)
+    """,
+    "a scheduler with a `step` of its own": OWN_STEP + """
+        train(4)
+        schedule.step()
+    """,
+    "scheduler-order: which count samples, by a number that is worked out": """
+        loader = torch.utils.data.DataLoader(range(32), 8)
+        turns = len(loader.dataset)  # blamed
+        schedule = lr_scheduler.CosineAnnealingLR(optimizer, 2 * turns)
+        for _ in range(2):
+            for _ in loader:
+                train()
+                schedule.step()
     """,
     "fractions of an epoch": """
         schedule = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 2)
@@ -278,3 +301,20 @@ def test_only_a_failure_after_the_training_shows_that_a_scheduler_is_never_stepp
     loop = "for epoch in range(2):\n    train(3)\n" + indent + "assert False\n"
     program.write_text(PRELUDE + textwrap.dedent(START) + "schedule = lr_scheduler.StepLR(optimizer, 1)\n" + loop)
     assert codes(run_forked(program, LEAFLINT_PYTHON="")) == expected
+
+
+def test_a_failure_inside_a_librarys_loop_is_no_end_of_the_training(tmp_path):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages" / "looping.py").write_text(
+        "def fit(optimizer, loss):\n    for step in range(9):\n"
+        "        optimizer.zero_grad(); loss(step).backward(); optimizer.step()\n"
+    )
+    program = tmp_path / "program.py"
+    rest = (
+        f"import sys; sys.path.append({str(tmp_path / 'site-packages')!r}); import looping\n"
+        "def loss(step):\n    assert step < 5\n    return error()\n"
+        "schedule = lr_scheduler.StepLR(optimizer, 1)\nlooping.fit(optimizer, loss)\n"
+    )
+    program.write_text(PRELUDE + textwrap.dedent(START) + rest)
+    outcome = run_forked(program, LEAFLINT_PYTHON="")
+    assert "assert step < 5" in outcome.stderr and not outcome.stories

@@ -131,6 +131,19 @@ def test_an_update_by_torch_func_is_stopped(tmp_path):
     assert audit(source, tmp_path, LEAFLINT_STEPS="3")[1].stdout == ""
 
 
+def test_an_update_by_hand_in_a_thread_is_stopped(tmp_path):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        def train(weight):
+            for _ in range(1100):
+                weight.sum().backward()
+                weight.data -= weight.grad
+        ThreadPoolExecutor().submit(train, torch.ones(2, requires_grad=True)).result()
+        print("went on")
+    """
+    assert audit(source, tmp_path, LEAFLINT_STEPS="3")[1].stdout == ""
+
+
 def test_a_compiled_update_by_hand_is_stopped(tmp_path):
     source = """
         weight = torch.ones(2, requires_grad=True)

@@ -13,11 +13,11 @@ def came_after(error: BaseException, training: Site) -> bool:
     frames = traceback.walk_tb(error.__traceback__)
     places = [Place(frame.f_code.co_filename, line) for frame, line in frames]
     places = [place for place in places if OWNERS[place.path] is Owner.PROGRAM]
-    # A site may lack its outermost callers. Then only the top level is surely outside them.
-    if not training or not places or (len(training) == SITE_DEPTH and len(places) > 1):
+    if not training or not places or isinstance(error, KeyboardInterrupt):
         return False
     running = {(place.path, loop.lineno) for place in places for loop in source.loops_around(place)}
-    if len(training) == SITE_DEPTH and running:
-        return False
-    is_in_call = source.same_statement(places[-1], places_of(training)[0])
-    return not is_in_call and running.isdisjoint(source.loops_of(training)) and not isinstance(error, KeyboardInterrupt)
+    # A site may lack its outermost callers, and with them a loop.
+    is_in_loop = bool(running) if len(training) == SITE_DEPTH else not running.isdisjoint(source.loops_of(training))
+    # The loop may also be a library's, which calls the program back.
+    is_in_call = any(source.same_statement(place, places_of(training)[0]) for place in places)
+    return not is_in_loop and not is_in_call

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import torch
@@ -51,29 +52,33 @@ class CompiledSteps:
     def __init__(self, unseen: Callable[[], UnseenSteps], is_limited: bool) -> None:
         self.has_stepped = False
         """The traced hook sets it. The compiler replays an assignment at each call, and its graph stays as it was."""
-        self._unseen, self._must_watch_backward = unseen, is_limited
+        self._unseen, self._check = unseen, self._stop_at_limit
+        self._checking = self._watch_backward() if is_limited else None
         after_import("torch._dynamo.eval_frame", self._watch_compiler)
+
+    def _watch_backward(self) -> CodeType | None:
+        """Every backward comes by here: in any thread, and even if the whole loop is compiled."""
+        run = vars(torch.autograd).get("_engine_run_backward")
+        if run is None:
+            return None
+
+        def checking(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            self._check()
+            return run(*args, **kwargs)
+
+        vars(torch.autograd)["_engine_run_backward"] = functools.wraps(run)(checking)
+        return checking.__code__
 
     def _watch_compiler(self, eval_frame: Any) -> None:
         def on_new_context(call: Call) -> None:
             getattr(call.args[0], "enter_exit_hooks", []).append(lambda: self._count)
-            if self._must_watch_backward:
-                self._must_watch_backward = False
-                self._watch_backward(eval_frame)
+            checking, self._checking = self._checking, None
+            if checking is not None:
+                self._check = torch._dynamo.disable(self._stop_at_limit)  # type: ignore[no-untyped-call]
+                eval_frame.skip_code(checking)
 
         watch(eval_frame.OptimizeContext, "__init__", after=on_new_context)
-
-    def _watch_backward(self, eval_frame: Any) -> None:
-        """Even if the loop is compiled too, each backward leaves the compiled code."""
-        run = vars(torch.autograd)["_engine_run_backward"]
-        check = torch._dynamo.disable(self._stop_at_limit)  # type: ignore[no-untyped-call]
-
-        def checking(*args: Any, **kwargs: Any) -> Any:
-            check()
-            return run(*args, **kwargs)
-
-        eval_frame.skip_code(checking.__code__)
-        vars(torch.autograd)["_engine_run_backward"] = functools.wraps(run)(checking)
 
     def _stop_at_limit(self) -> None:
         self._count()

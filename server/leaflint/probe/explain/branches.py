@@ -8,6 +8,7 @@ from ..sites import Place
 from . import source
 
 _JUMPS = (ast.Continue, ast.Break, ast.Return)
+_COUNTING = ("len", "int", "ceil", "floor", "round", "min", "max")
 
 
 def ways_past(place: Place) -> list[Place]:
@@ -55,3 +56,34 @@ def _bindings(node: ast.AST) -> list[tuple[object, ast.expr]]:
     if isinstance(node, ast.arguments):
         return [(argument.arg, default) for argument, default in zip(node.args[::-1], node.defaults[::-1])]
     return []
+
+
+def counts_behind(place: Place) -> list[Place]:
+    """The statements that work out the numbers which a statement reads, the nearest first."""
+    found = [place]
+    for reader in found:
+        for name in sorted(source.names_read(reader)):
+            binding = source.last_binding(name, reader)
+            if binding is not None and binding not in found and _is_a_count(source.statement_at(binding)):
+                found.append(binding)
+    return found[1:]
+
+
+def _is_a_count(statement: ast.stmt | None) -> bool:
+    if not isinstance(statement, ast.Assign) or isinstance(statement.value, ast.Constant):
+        return False
+    calls = (node for node in ast.walk(statement.value) if isinstance(node, ast.Call))
+    return all(source.called(call) in _COUNTING for call in calls)
+
+
+def callee_bindings(place: Place) -> list[Place]:
+    """Where the variables and the attributes of `self` that a statement calls were last assigned."""
+    found: list[Place | None] = []
+    for callee in (node.func for node in source.nodes_at(place) if isinstance(node, ast.Call)):
+        while isinstance(callee, ast.Attribute) and ast.unparse(callee.value) != "self":
+            callee = callee.value
+        if isinstance(callee, ast.Attribute):
+            found += source.attribute_bindings(callee.attr, place.path)[-1:]
+        elif isinstance(callee, ast.Name):
+            found.append(source.last_binding(callee.id, place))
+    return [one for one in found if one is not None and isinstance(source.statement_at(one), ast.Assign)]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 import functools
-import inspect
 import itertools
 import linecache
 import re
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 
 from ..quiet import no_warnings
 from ..sites import OWNERS, Owner, Place, Site, Spot, place_of
@@ -34,7 +34,9 @@ def _parse(text: str) -> ast.Module:
 
 def program_files(site: Site) -> list[str]:
     """Those of a site, and then the others that the program has imported."""
-    imported = (inspect.getattr_static(module, "__file__", None) for module in list(sys.modules.values()))
+    modules = (one for one in list(sys.modules.values()) if issubclass(type(one), ModuleType))
+    # Any other way to ask a lazy module would load it.
+    imported = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
     paths = [*(code.co_filename for code, _ in site), *(path for path in imported if isinstance(path, str))]
     return [path for path in dict.fromkeys(paths) if OWNERS[path] is Owner.PROGRAM][:_MOST_FILES]
 

@@ -69,7 +69,8 @@ class Story:
         places = places_of(site or ())
         if places:
             self.add(places[0], text, weight)
-        callers = [place for place in places[1:2] if passes_arguments(place)] if self.silent else places[1:]
+        is_built = any(code.co_name == "__init__" for code, _ in (site or ())[:1])
+        callers = [one for one in places[1:2] if is_built or passes_arguments(one)] if self.silent else places[1:]
         for caller in callers:
             if caller not in self.ending:
                 self.add(caller, CALLED_FROM, Weight.CONTEXT)

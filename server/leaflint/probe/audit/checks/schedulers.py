@@ -29,10 +29,22 @@ class Schedule:
         self.stepped_at: Site = ()
         self.steps = 0
         self.has_evaluated = False
+        self.unwatched: weakref.ref[Any] | None = None
+        """A scheduler with a `step` of its own, which shows only in its numbers."""
+        self.numbers: list[object] | None = None
         self.never: Story | None = None
         """What is told if it is never stepped."""
         self.last = (-1, -1)
         """The optimizer's steps and the backward calls so far, when it last stepped."""
+
+    def has_moved(self) -> bool:
+        scheduler = self.unwatched() if self.unwatched and not self.steps else None
+        if scheduler is not None:
+            rates = [group.get("lr") for group in scheduler.optimizer.param_groups]
+            numbers: list[object] = [one for one in (*vars(scheduler).values(), *rates) if type(one) in (int, float)]
+            self.steps, self.numbers = int(self.numbers not in (None, numbers)), numbers
+        is_gone = self.unwatched is not None and scheduler is None  # It may have stepped after the last look.
+        return bool(self.steps) or is_gone
 
 
 class Schedulers(Check):
@@ -44,7 +56,7 @@ class Schedulers(Check):
         scheduler, site = call.args[0], capture(call.caller)
         schedule = self._schedules.setdefault(optimizer, Schedule(site))
         if type(scheduler).step.__module__ != lr_scheduler.__name__:
-            return  # Its steps cannot be seen.
+            schedule.unwatched = weakref.ref(scheduler)
         never = story("scheduler-order", "the scheduler is never stepped, so the learning rate stays as it began", site)
         never.add_site(site, f"it is made here, and sets the learning rate to {_rate(scheduler.optimizer):g}")
         never.advice = "Call `scheduler.step()` after `optimizer.step()`, once for each step or epoch of its schedule."
@@ -53,7 +65,7 @@ class Schedulers(Check):
         # One that goes by a score waits for an evaluation, to which a short run may not come.
         waits = isinstance(scheduler, lr_scheduler.ReduceLROnPlateau)
         suspicion.holds = lambda: (
-            not schedule.steps and optimizer.steps > start + 1 and (schedule.has_evaluated or not waits)
+            not schedule.has_moved() and optimizer.steps > start + 1 and (schedule.has_evaluated or not waits)
         )
 
     def operations(self, recent: list[Operation]) -> None:
@@ -62,7 +74,12 @@ class Schedulers(Check):
             for schedule in waiting:
                 schedule.has_evaluated = True
 
+    def unaudited_step(self, torch_optimizer: Any, optimizer: OptimizerNote) -> None:
+        if optimizer in self._schedules:
+            self._schedules[optimizer].has_moved()
+
     def after_step(self, step: Step) -> None:
+        self.unaudited_step(step.torch_optimizer, step.optimizer)
         schedule = self._schedules.get(step.optimizer)
         if schedule is not None and schedule.never is not None:
             schedule.never.add_site(step.site, "the optimizer steps here", Weight.DETAIL)

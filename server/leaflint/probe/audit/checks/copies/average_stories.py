@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ....explain.story import Story
+from ....explain import branches
+from ....explain.story import Story, Weight
 from ....record.journal import Operation, Use
 from ....sites import Place, Site
 from ...findings import story
@@ -13,6 +14,8 @@ from .search import Copy, Followed
 def unchanged(followed: Followed, why: str, update: Place | None) -> Story:
     made = story("stale-copy", f"the average of the weights never changes: {why}", followed.copy.site)
     made.add_site(followed.copy.site, "it is made here")
+    for branch in branches.ways_past(update)[-1:] if update else ():
+        made.add(branch, "this decides whether it is updated", Weight.DETAIL)
     made.add(update, "this is to update it")
     made.add_site(followed.stepped_at, f"the model takes {followed.optimizer.steps} steps here")
     made.advice = "Update the average after each step of the optimizer."

@@ -145,7 +145,9 @@ class Resuming(Check):
         now = _checksums(tensors) if saves else []
         differences = ([index for index, one in enumerate(save) if one != now[index]] for save in saves)
         lost = min(differences, key=len, default=[])
-        if lost and len(lost) < len(now) - now.count(None):
+        # If all differ, they may be those of another checkpoint.
+        is_untouched = all(not one.updates and not step.models.around(tensor) for one, tensor in step.pairs)
+        if lost and (is_untouched or len(lost) < len(now) - now.count(None)):
             made = self._story("training is resumed, but {} is not brought back", restore.site)
             made.add_site(step.models.made_at(tensors[lost[0]])[:1], "it is made here")
             made.add_site(restore.site, "its optimizer gets its state back here")

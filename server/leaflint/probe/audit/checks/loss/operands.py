@@ -14,7 +14,7 @@ from ....explain.names import live_modules, operation_name
 from ....explain.story import Story, Weight
 from ....record.journal import Operation, Use, journal
 from ....record.nodes import Walk
-from ....record.recorder import LOSSES, PRODUCTS, SUMS
+from ....record.recorder import LOSSES, PRODUCTS, QUOTIENTS, SUMS
 from ....sites import Site, place_of
 from ...findings import When, hint, story
 from ...parameters import Pass
@@ -30,6 +30,7 @@ _RESHAPING = frozenset({"unsqueeze", "__getitem__", "view", "reshape", "squeeze"
 _ON_EACH_ELEMENT = _PAIRING | KEEPING | REDUCING | {"pow", "__pow__", "square", "abs", "sqrt", "exp", "log", "clamp"}
 _ON_EACH_ELEMENT |= {"clip", "relu", "where", "detach", ".data", "log_sigmoid", "softplus", "sigmoid", "tanh", "cosh"}
 _SAME_VALUES = KEEPING | _RESHAPING | {"permute", "transpose", "t", ".T", "dropout", "cat", "stack", "mean", "type"}
+_SAME_VALUES |= {"clamp", "clip", "interpolate"}
 
 _PROBABILITIES = {"softmax": "probabilities", "sigmoid": "probabilities", "sigmoid_": "probabilities"}
 _SCORES = {**_PROBABILITIES, "linear": "raw scores"}
@@ -175,9 +176,14 @@ def _broadcast(spread: Operation) -> Story:
 def _maker(use: Use) -> Operation:
     """The last operation that did more than rearrange or average the values."""
     operation = use.source
-    while operation.name in _SAME_VALUES and operation.inputs:
+    while operation.inputs and (operation.name in _SAME_VALUES or _is_tempered(operation)):
         operation = operation.inputs[0].source
     return operation
+
+
+def _is_tempered(operation: Operation) -> bool:
+    """Probabilities that are scaled up may serve as logits. Those that are scaled down cannot."""
+    return operation.name in QUOTIENTS and (operation.factor or 0) >= 1
 
 
 def _is_across_samples(loss: Operation) -> bool:

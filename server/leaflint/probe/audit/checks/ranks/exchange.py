@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ....explain import flow, source
+from ....explain import branches, flow, source
 from ....explain.story import Story, Weight
 from ....record import parallel
 from ....record.journal import Operation, Trace, journal
 from ....record.parallel import WrapperNote
-from ....sites import Site, place_of
+from ....sites import Site, place_of, places_of
 from ...findings import When, story
 from ...parameters import ParameterNote, Pass
 from ..base import Step
@@ -78,6 +78,9 @@ def _bypassed(wrapper: WrapperNote, use: Operation, update: Update) -> Story:
     call = _call_of_model(use.site, wrapper)
     made = story(CODE, f"the forward pass bypasses the DDP wrapper, {_DRIFTS}", call)
     made.add_site(wrapper.site, "DDP wraps the model here", Weight.DETAIL)
+    for place in [one for spot in call[:1] for one in branches.callee_bindings(place_of(spot))][-1:]:
+        if place not in places_of(wrapper.site):
+            made.add(place, "what is called is assigned here", Weight.CONTEXT)
     made.add_site(call, "this runs the model inside the wrapper, so backward averages no gradient")
     made.add_site(update.site, "each rank steps with its own gradient here", Weight.DETAIL)
     made.advice = "Call the wrapper itself in training, and move other methods that train into `forward`."

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.optim import lr_scheduler
 
+from ....explain import branches, source
 from ....explain.story import Story, Weight
 from ....record.wrapping import Call
-from ....sites import OWNERS, Owner, Site, capture, place_of
+from ....sites import OWNERS, Owner, Site, capture, place_of, places_of
 from ...findings import When, hint, story
 from ...parameters import OptimizerNote
 from ..base import Check, NotChecked, Step
@@ -39,7 +40,7 @@ class Schedule:
         self.first_pass = self.last_pass = passes
         self.curve = Curve()
         self.stated_length: int | None = None
-        self.counts_updates = self.is_resumed = False
+        self.counts_updates = self.is_resumed = self.is_stepped_by_library = False
         self.forecast: list[float] = []
         """The rate after each of its steps, from the first on."""
 
@@ -63,7 +64,12 @@ class Schedule:
 
     def story(self, headline: str, advice: str = _UNITS) -> Story:
         made = story("scheduler-order", headline, self.stepped_at)
+        for place in places_of(self.site[:1]):
+            for count in reversed(branches.counts_behind(place)[:2]):
+                made.add(count, "a number for the schedule is worked out here", Weight.CONTEXT)
         made.add_site(self.site, "the schedule is set here", Weight.DETAIL)
+        for place in places_of(self.site[:1]) if self.is_stepped_by_library else ():
+            made.add(source.returner(place), "it is handed to the library that steps it here", Weight.DETAIL)
         made.add_site(self.stepped_at, "it is stepped here")
         made.advice = advice
         return made
@@ -94,7 +100,7 @@ class ScheduleLengths(Check):
         schedule.last_pass = self.session.passes
         if schedule.steps == 1:
             self._begin(schedule, scheduler, call)
-        if schedule.steps == 2 and OWNERS[call.caller.f_code.co_filename] is Owner.PROGRAM and not schedule.is_resumed:
+        if schedule.steps == 2 and not schedule.is_stepped_by_library and not schedule.is_resumed:
             self._look_ahead(schedule, scheduler, planned_turns(schedule.site))
         length = schedule.stated_length
         is_rising = type(scheduler) is lr_scheduler.CosineAnnealingLR and length and schedule.position == length + 2
@@ -104,6 +110,7 @@ class ScheduleLengths(Check):
 
     def _begin(self, schedule: Schedule, scheduler: Any, call: Call) -> None:
         schedule.stepped_at = capture(call.caller)
+        schedule.is_stepped_by_library = OWNERS[call.caller.f_code.co_filename] is not Owner.PROGRAM
         schedule.stated_length = curves.stated_length(scheduler)
         schedule.counts_updates = curves.counts_updates(scheduler)
         schedule.is_resumed = schedule.position != 1 or len(call.args) + len(call.kwargs) > 1
