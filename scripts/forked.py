@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import atexit
+import functools
+import gc
 import hashlib
 import importlib
 import os
 import random
 import re
-import runpy
 import sys
 import tempfile
 import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy
@@ -23,6 +25,7 @@ import torch
 from leaflint.debug.environment import BOOT
 from leaflint.probe.record.nodes import walk
 
+_PROBE = "_leaflint_probe"
 _STORY = re.compile(r"^leaflint: .*\n(?:  .*\n)*", re.MULTILINE)
 _LOG_TIME = re.compile(r"\[W\d{4} [\d:.]+")
 
@@ -47,6 +50,7 @@ class Outcome:
 def run_forked(path: Path, *, probe: bool = True, gradients: bool = False, **variables: str) -> Outcome:
     """With `gradients`, stdout also gets a digest of what each backward leaves behind or returns."""
     importlib.import_module("torch._dynamo")  # Optimizers import it, which would cost every fork seconds.
+    modules = _probe_modules() if probe else {}
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
         child = os.fork()
         if child == 0:
@@ -59,7 +63,9 @@ def run_forked(path: Path, *, probe: bool = True, gradients: bool = False, **var
                 if gradients:
                     torch.autograd.Variable._execution_engine = _ReportingEngine()  # type: ignore[assignment]
                 if probe:
-                    runpy.run_path(str(BOOT / "_leaflint_boot.py"))
+                    sys.modules.update(modules)
+                    vars(modules[f"{_PROBE}.ending"])["FIRST_PROCESS"] = os.getpid()
+                    modules[f"{_PROBE}.start"].start()
                 code = _execute(path)
             finally:
                 os._exit(code)
@@ -69,8 +75,19 @@ def run_forked(path: Path, *, probe: bool = True, gradients: bool = False, **var
         return Outcome(os.waitstatus_to_exitcode(status), stdout.read(), _LOG_TIME.sub("[W", stderr.read()))
 
 
+@functools.cache
+def _probe_modules() -> dict[str, ModuleType]:
+    """Imported once and never started here, since importing them would be most of a fork's work."""
+    package = sys.modules[_PROBE] = ModuleType(_PROBE)
+    package.__path__ = [str(BOOT.parent)]
+    for part in ("start", "hosts.errors", "hosts.warnings", "audit.watch"):
+        importlib.import_module(f"{_PROBE}.{part}")
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == _PROBE}
+
+
 def _start_afresh(path: Path) -> None:
     """Undoes what the parent, which may be pytest, has done to the interpreter."""
+    gc.freeze()  # A collection would otherwise touch, and so copy, all of the parent's memory.
     sys.stdout, sys.stderr = os.fdopen(1, "w", closefd=False), os.fdopen(2, "w", closefd=False)
     sys.argv, sys.path[0] = [str(path)], str(path.parent)
     sys.excepthook = sys.__excepthook__
@@ -89,7 +106,7 @@ def _start_afresh(path: Path) -> None:
 def _execute(path: Path) -> int:
     program, code = compile(path.read_bytes(), str(path), "exec"), 0
     # The frames beneath this one are no part of the program.
-    if (sites := sys.modules.get("_leaflint_probe.sites")) is not None:
+    if (sites := sys.modules.get(f"{_PROBE}.sites")) is not None:
         frame: Any = sys._getframe()
         while frame is not None:
             sites.OWNERS[frame.f_code.co_filename] = sites.Owner.PYTHON

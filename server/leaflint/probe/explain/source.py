@@ -37,7 +37,8 @@ def program_files(site: Site) -> list[str]:
     modules = (one for one in list(sys.modules.values()) if issubclass(type(one), ModuleType))
     # Any other way to ask a lazy module would load it.
     imported = (object.__getattribute__(module, "__dict__").get("__file__") for module in modules)
-    paths = [*(code.co_filename for code, _ in site), *(path for path in imported if isinstance(path, str))]
+    likely = (path for path in imported if isinstance(path, str) and "site-packages" not in path)
+    paths = [*(code.co_filename for code, _ in site), *likely]
     return [path for path in dict.fromkeys(paths) if OWNERS[path] is Owner.PROGRAM][:_MOST_FILES]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -36,12 +37,15 @@ class Order(Check):
         self.machine = StepOrder()
 
     def wiped(self, passes: list[Pass]) -> None:
+        clearings: defaultdict[Site, set[ParameterNote]] = defaultdict(set)
         for done in passes:
             cleared = {one for one in done.filled if not one.pending and one.spent_at is None}
             # Saliency, an attack on the input and SAM all read a gradient and then drop it.
             if done.is_read or not done.is_finite:
                 self.machine.read(cleared)
-            self.machine.clear(Act(done.wiped_at or done.site, None), cleared)
+            clearings[done.wiped_at or done.site] |= cleared
+        for site, cleared in clearings.items():  # One call can wipe several passes.
+            self.machine.clear(Act(site, None), cleared)
 
     def after_pass(self, done: Pass, gradients: list[Tensor]) -> None:
         if not done.fills:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from torch import Tensor
 
-from ....explain import flow, steps
+from ....explain import flow, source, steps
 from ....explain.story import Story, Weight
 from ....record.journal import Operation, Use, journal
 from ....record.nodes import Walk
 from ....record.recorder import ESCAPES, SUMS
-from ....sites import Site
+from ....sites import Site, places_of
 from ...findings import When, story
 from ...parameters import ParameterNote, Pass
 from ..base import Check
@@ -49,6 +49,8 @@ class ConstantTerms(Check):
             if cut is None or _copies_part(cut, in_graph) or _is_a_shift(total, constant, in_graph):
                 continue
             parameters = self._parameters_behind(cut)
+            if _is_a_setting(cut.grad_off) and all(parameter.updates for parameter in parameters):
+                continue  # The part has trained, and is now switched off.
             for parameter in parameters:
                 parameter.is_explained |= not parameter.fills
             if parameters:
@@ -114,6 +116,11 @@ def _constants(roots: list[Operation]) -> Iterator[tuple[Operation, Use | None]]
                 is_term = use.source.rank == 0 or (use.source.rank == 1 and name in ADDING)
                 if is_term and not (use.requires_grad and use.source.tracked) and not _passes_through(use, inner):
                     yield operation, use
+
+
+def _is_a_setting(grad_off: Site | None) -> bool:
+    nodes = (node for place in places_of((grad_off or ())[:1]) for node in source.nodes_at(place))
+    return "set_grad_enabled" in map(source.called, nodes)
 
 
 def _passes_through(constant: Use, others: list[Operation]) -> bool:
