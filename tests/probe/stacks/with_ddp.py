@@ -18,7 +18,7 @@ model = nn.parallel.DistributedDataParallel(layers, gradient_as_bucket_view=True
 optimizer = ZeroRedundancyOptimizer(model.parameters(), torch.optim.Adam)
 for batch in range(12):
     with contextlib.nullcontext() if batch % 2 else model.no_sync():
-        model(torch.randn(4, 4) + dist.get_rank()).pow(2).mean().backward()  # uncleared
+        model(torch.randn(4, 4) + dist.get_rank()).pow(2).mean().div(2).backward()  # uncleared
     if batch % 2:
         optimizer.step()
         if FAULT != "uncleared":

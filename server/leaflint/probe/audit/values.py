@@ -46,9 +46,10 @@ def local_part(tensor: Tensor) -> Tensor:
 
 
 def _moments_obstacle() -> str | None:
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+    uses_cuda = torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+    if uses_cuda and torch.cuda.is_current_stream_capturing():
         return "a CUDA graph was being captured"
-    if torch.cuda.is_initialized() and torch.cuda.get_sync_debug_mode():
+    if uses_cuda and torch.cuda.get_sync_debug_mode():
         return "the program forbids waiting for the GPU"
     # Such a mode would take the probe's operations for the program's, and count, trace or refuse them.
     if torch._C._len_torch_dispatch_stack():

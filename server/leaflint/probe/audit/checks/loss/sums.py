@@ -63,7 +63,8 @@ def has_graph(use: Use) -> bool:
 
 def terms_of(roots: list[Operation]) -> list[Term]:
     """None at all for a sum that is too long to read whole."""
-    waiting, terms = [Term(root, ()) for root in roots if root.tracked], []
+    waiting = [Term(root, ()) for root in roots if root.tracked]
+    terms: list[Term] = []
     for _ in range(_MOST_LINKS):
         if not waiting:
             return terms

@@ -18,7 +18,7 @@ class Channel:
     def __init__(self, topic: str, since: float) -> None:
         """What was written before `since` is left from an earlier job that met at the same place."""
         store = dist.distributed_c10d._get_default_store()
-        while isinstance(store, dist.PrefixStore):
+        while isinstance(store, dist.PrefixStore):  # type: ignore[attr-defined]
             store = store.underlying_store
         meeting = getattr(store, "path", None) or getattr(store, "port", None)
         self.name = f"{topic}-{zlib.crc32(ascii(meeting).encode()):x}"

@@ -22,7 +22,8 @@ _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Yield)
 def planned_turns(made_at: Site) -> list[int]:
     """The lengths of the loops that began after `made_at`, the innermost first, as far out as they are sure."""
     moment = Failure.here("", sys._getframe())
-    outer, turns = source.loops_of(made_at), []
+    outer = source.loops_of(made_at)
+    turns: list[int] = []
     try:
         for index, (frame, place) in enumerate(moment.program[:SITE_DEPTH]):
             is_direct = index == 0 or moment.program[index - 1][0].f_back is frame

@@ -122,7 +122,8 @@ def _saturation(operation: Operation, shape: tuple[int, ...], models: Models) ->
     behind = flow.upstream([operation])
     sees_data = any(not use.requires_grad and use.source.rank for one in behind for use in one.inputs)
     # A few units can be dead by chance, and a hinge is flat once its margin is met.
-    is_chance = sees_data and (len(shape) < 2 or max(shape[1:]) < _FEW_UNITS)
+    units = shape[1] if len(shape) > 3 else max(shape[1:], default=1)  # Those of an image are its channels.
+    is_chance = sees_data and units < _FEW_UNITS
     advice = "Start the weights where it has a slope, or use a smooth function in its place."
     return Cause(
         f"{name} is flat where it is used", lines, Certainty.DOUBTFUL if is_chance else Certainty.FAULT, advice
