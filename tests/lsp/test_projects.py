@@ -1,5 +1,6 @@
 import shutil
-import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from lsprotocol import types
@@ -125,7 +126,7 @@ async def test_a_finding_that_needs_a_type_from_the_chosen_environment_comes_lat
     environment = tmp_path_factory.mktemp("environment")
     packages = environment / "lib" / "python3.11" / "site-packages"
     packages.mkdir(parents=True)
-    (packages / "torch.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "torch.pth").write_text(str(Path(find_spec("torch").origin).parents[1]))
     (packages / "zoo.py").write_text("from torch import nn\n\ndef tiny():\n    return nn.Linear(2, 2)\n")
     program = "import torch, zoo\nmodel = zoo.tiny()\nscores = model(torch.ones(2))\nprint(scores.numpy())\n"
     uri = editor.open(tmp_path / "predict.py", program)

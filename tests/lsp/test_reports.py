@@ -91,7 +91,8 @@ for step in range(100):
 async def test_a_real_finding_is_listed_once_outlives_a_comment_and_not_its_repair(editor, tmp_path):
     uri = editor.open(tmp_path / "train.py", UNTRAINED_HEAD)
     await editor.command(LOAD, await audit(tmp_path))
-    (found,) = await editor.diagnostics(uri)
+    await editor.settled(uri)
+    (found,) = editor.latest(uri)
     assert (found.code, found.source) == ("unoptimized-parameter", "leaflint run")
     editor.replace(uri, "lr=0.1)", "lr=0.1)  # a comment")
     await editor.settled(uri)
@@ -114,7 +115,7 @@ async def test_an_edit_to_an_imported_file_counts_and_an_ignore_comment_silences
     uri = editor.open(tmp_path / "train.py", "import torch\nfrom helpers import build\nbuild().backward()\n" + SCRIPT)
     await editor.command(LOAD, str(write_report(tmp_path, (5,))))
     editor.replace(helpers, "1", "torch.ones(1)")
-    await editor.until(lambda: any(each.message.startswith("out of date") for each in editor.latest(uri)))
+    await editor.until(lambda: any(each.message.startswith("out of date") for each in editor.latest(uri) or ()))
     editor.replace(uri, "make()", "make()  # leaflint: ignore[step-order]")
     assert "step-order" not in await editor.settled(uri)
 

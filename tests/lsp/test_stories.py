@@ -29,9 +29,10 @@ async def test_the_backward_that_fails_leads_to_the_cause_and_its_fix(editor, tm
     assert note.severity == types.DiagnosticSeverity.Information
     assert editor.text_at(train, note.range).endswith(".backward()")
     assert "the cause is at model.py:12" in note.message
-    fix, *_, ignore = await editor.actions(train, note)
+    fix, *_, ignore, in_the_file, _ = await editor.actions(train, note)
     assert fix.title.endswith("(edits model.py)")
     assert ignore.title == "Ignore inplace-saved at model.py:12"
+    assert in_the_file.title == "Ignore inplace-saved in model.py"
     editor.apply(fix.edit)
     await editor.shows(train)
 
