@@ -213,3 +213,14 @@ def test_a_function_that_a_project_has_left_unused_is_not_differentiated(tmp_pat
     (tmp_path / user).write_text("from guide import *\n")
     findings = Analysis(Project(tmp_path, cache=False)).check(tmp_path / "guide.py").findings
     assert [each.code for each in findings] == codes
+
+
+def test_a_branch_that_only_a_refused_call_leads_into_proves_nothing():
+    text = """
+        if settings["double"]:
+            w = w + w
+        w.requires_grad_(False)
+        if not w.is_leaf:
+            torch.ones(()).backward()
+    """
+    assert [each[:2] for each in found(text)] == [("warning", "option")] * 2

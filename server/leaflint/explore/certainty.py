@@ -139,6 +139,8 @@ class Examiner:
         function = guard.site.frame.function
         if function is not None and function.node is run.entry.function and run.entry in self._explorer.called_in_sight:
             return True
+        if is_in_the_story(guard, diagnosis) and run.trace.fails(0, diagnosis.event.site.time - 1):
+            return True  # The run has gone on past a fault, in a state that the program never has.
         is_for_another_version = facts_of(guard.site.node).mentions("__version__")
         return (is_for_another_version or is_in_the_story(guard, diagnosis)) and guard.encloses(diagnosis.event.site)
 

@@ -207,11 +207,9 @@ def _why_in_training_mode(trace: Trace, passes: Passes, forward: Forward) -> Not
 def _is_part_of_a_step(trace: Trace, forward: Forward) -> bool:
     """A look at the model in every turn of the loop that trains it, as when an agent acts, is no evaluation."""
     loops = written_loops(forward.site)
-    trained = {
-        each.site.iteration for each in trace.of(Backward) if loops and written_loops(each.site)[:1] == loops[:1]
-    }
-    looked = {each.site.iteration for each in trace.of(Forward) if each.site.node is forward.site.node}
-    return bool(trained) and (not loops[0].periodic or trained <= looked)
+    return bool(loops) and any(
+        written_loops(backward.site)[:1] == loops[:1] and not loops[0].periodic for backward in trace.of(Backward)
+    )
 
 
 def _dropout_that_stays_on(forward: Forward, uses: list[ModeUse]) -> Iterator[Diagnosis]:
