@@ -30,7 +30,8 @@ _UNFREED: Final = (
 )
 _ACTIVATIONS: Final = "the graph of every batch alive, with all its activations, so memory grows with the loop"
 _SUMS: Final = ("add", "sum")
-_WEIGHTINGS: Final = ("mul", "truediv", "div")
+_WEIGHTINGS: Final = ("mul", "truediv", "div", "clone")
+"""A scaler's `scale` is recorded as a clone."""
 _MOST_NODES: Final = 8
 _MOST_TERMS: Final = 64
 
