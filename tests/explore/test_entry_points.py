@@ -180,3 +180,73 @@ def main(model, optimizer, batches):
 def test_calculus_by_hand_is_no_training_step(text, count, tmp_path):
     file = SourceFile(tmp_path / "train.py", text)
     assert len(signs.of(file).sites(facts_of(file.tree))) == count
+
+
+KEEPER = """import torch
+class Keeper:
+    def __init__(self):
+        self.net = torch.nn.Linear(2, 1)
+        self.optimizer = torch.optim.SGD(self.net.parameters(), lr=0.1)
+    def learn(self, rows):
+        self.optimizer.zero_grad()
+        self.net(rows).mean().backward()
+    def advance(self):
+        for each in self.parts:
+            if self.on_plateau:
+                each.step({argument})
+            else:
+                each.step()
+"""
+
+
+@pytest.mark.parametrize(("argument", "codes"), [("self.score", ["step-order"]), ("", [])])
+def test_another_method_that_steps_with_a_metric_does_not_step_the_optimizer(check, argument, codes):
+    assert [f.code for f in check({"train.py": KEEPER.format(argument=argument)})] == codes
+
+
+@pytest.mark.parametrize(("last", "codes"), [("pass", ["step-order"]), ("optimizers[own].step()", [])])
+def test_nested_loops_meet_on_their_diagonal(check, last, codes):
+    text = f"""import torch
+def fit(count, batches):
+    nets = [torch.nn.Linear(2, 1) for _ in range(count)]
+    optimizers = [torch.optim.SGD(net.parameters(), lr=0.1) for net in nets]
+    for rows in batches:
+        for own, optimizer in enumerate(optimizers):
+            optimizer.zero_grad()
+            moves = [net(rows) if turn == own else net(rows).detach() for turn, net in enumerate(nets)]
+            torch.cat(moves).mean().backward()
+            {last}
+"""
+    assert [f.code for f in check({"train.py": text})] == codes
+
+
+@pytest.mark.parametrize(("middle", "codes"), [("pass", ["step-order"]), ("accelerator.backward(loss)", [])])
+def test_a_doubt_from_the_setup_does_not_excuse_a_loop_without_backward(check, middle, codes):
+    text = f"""import torch, accelerate, zoo
+accelerator = accelerate.Accelerator()
+net = zoo.load()
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+zoo.warm_up(net, optimizer)
+for batch in zoo.batches():
+    loss = net(batch).loss
+    {middle}
+    optimizer.step()
+    optimizer.zero_grad()
+"""
+    assert [f.code for f in check({"train.py": text})] == codes
+
+
+@pytest.mark.parametrize(("kept", "codes"), [("term", ["graph-leak"]), ("term.detach()", [])])
+def test_the_terms_of_a_scaled_loss_have_a_graph(check, kept, codes):
+    text = f"""import torch, zoo
+net, scaler, total = zoo.load(), torch.amp.GradScaler(), torch.zeros(())
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for batch in zoo.batches():
+    optimizer.zero_grad()
+    term = net(batch).mean()
+    scaler.scale(term + net(batch).std()).backward()
+    scaler.step(optimizer)
+    scaler.update()
+    total += {kept}
+"""
+    assert [f.code for f in check({"train.py": text})] == codes

@@ -10,7 +10,7 @@ from typing import Final
 from leaflint.explore.entry_points import calls, custom_functions, differentiation, evaluation
 from leaflint.explore.entry_points.choice import asks_for_grad
 from leaflint.index import signs
-from leaflint.index.facts import facts_of
+from leaflint.index.facts import Facts, facts_of
 from leaflint.index.syntax import FunctionNode
 from leaflint.interpreter.objects import classes
 from leaflint.interpreter.state.frames import Site
@@ -109,9 +109,18 @@ def between_calls(w: World, function: Function, receiver: Value, quiet: set[Func
             doubts.note_for_all(w, site, Power.ALL if signs.clears(facts) else Power.USE)
         if signs.of(cls.frame.namespace.file).sites(facts) and not signs.steps(facts):
             doubts.note_for_all(w, site, Power.FILL)
-        for power, made in ((Power.CLEAR, facts.calls.get("zero_grad", ())), (Power.USE, signs.steps(facts))):
+        for power, made in ((Power.CLEAR, facts.calls.get("zero_grad", ())), (Power.USE, _optimizer_steps(facts))):
             for call in made:
                 _may_call(w, site, power, _own_attribute(receiver, method, call))
+
+
+def _optimizer_steps(facts: Facts) -> list[ast.Call]:
+    """What is at times stepped with a stored value, such as a metric, is a scheduler."""
+    with_values = (
+        call for call in facts.calls.get("step", ()) if call.args and isinstance(call.args[0], ast.Attribute)
+    )
+    scheduling = set() if "update" in facts.calls else {ast.dump(call.func) for call in with_values}
+    return [call for call in signs.steps(facts) if ast.dump(call.func) not in scheduling]
 
 
 def _note_other_uses(instance: Instance, method: ast.FunctionDef | ast.AsyncFunctionDef) -> None:

@@ -75,6 +75,8 @@ def compare(m: Machine, name: str, counter: Count | Phase, other: Value) -> bool
     start = counter.value - iteration.index if counter.is_index else 0
     if type(other) is int and other <= start + 1:
         return bool(test(counter.value, other))
+    if name in ("eq", "ne") and counter.is_index and isinstance(other, Count) and other.is_index:
+        return bool(test(counter.value, other.value))  # Nested loops meet on their diagonal.
     if counter.is_index and (beyond := _difference(other, iteration.loop.length)) is not None:
         iteration.loop.told_last = iteration.last
         # The counter's last value is `length - 1 + start`; before that, it is well short of the end.

@@ -115,7 +115,8 @@ class StepOrder:
             gradient.unapplied -= parts
             self._applied[gradient.backward.place] |= gradient.parts & parts
         self._clears.clear()
-        state.was_served |= bool(present) or _were_its_own(lost) or not is_sure
+        # A doubt about the first step alone comes from the setup, and says nothing about the loop.
+        state.was_served |= bool(present) or _were_its_own(lost) or (not is_sure and state.last_step is not None)
         state.last_step, state.last_backward, state.waiting_schedules = act, self._gradients.last, []
         state.unclipped = parts if new and not any(each.is_clipped(parts) for each in new) else frozenset()
 
