@@ -238,15 +238,15 @@ for batch in zoo.batches():
 
 @pytest.mark.parametrize(("kept", "codes"), [("term", ["graph-leak"]), ("term.detach()", [])])
 def test_the_terms_of_a_scaled_loss_have_a_graph(check, kept, codes):
-    text = f"""import torch, zoo
-net, scaler, total = zoo.load(), torch.amp.GradScaler(), torch.zeros(())
-optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
-for batch in zoo.batches():
-    optimizer.zero_grad()
-    term = net(batch).mean()
-    scaler.scale(term + net(batch).std()).backward()
-    scaler.step(optimizer)
-    scaler.update()
-    total += {kept}
+    text = f"""import torch
+def fit(net, optimizer, batches, rate):
+    scaler, total = torch.amp.GradScaler(), torch.zeros(())
+    for batch in batches:
+        optimizer.zero_grad()
+        term = rate * (torch.cat(net(batch)).mean() + torch.cat(net(batch)).std())
+        scaler.scale(term + torch.cat(net(batch)).max()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        total += {kept} * len(batch)
 """
     assert [f.code for f in check({"train.py": text})] == codes
