@@ -250,3 +250,33 @@ def fit(net, optimizer, batches, rate):
         total += {kept} * len(batch)
 """
     assert [f.code for f in check({"train.py": text})] == codes
+
+
+@pytest.mark.parametrize(("made", "codes"), [("copy.deepcopy(net)", ["stale-optimizer"]), ("net", [])])
+def test_a_cut_inside_the_model_in_use_does_not_excuse_an_optimizer_of_another(check, made, codes):
+    text = f"""import copy, torch
+net = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+net = {made}
+for rows in torch.rand(4, 3, 2):
+    optimizer.zero_grad()
+    out = net(rows)
+    (out - out.detach().mean()).square().mean().backward()
+    optimizer.step()
+"""
+    assert [f.code for f in check({"train.py": text})] == codes
+
+
+@pytest.mark.parametrize(("changed", "codes"), [("context", ["inplace-saved"]), ("scale", [])])
+def test_an_argument_that_a_layer_has_taken_is_no_number(check, changed, codes):
+    text = f"""import torch
+class Mixer(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.own, self.other = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    def forward(self, rows, context, scale):
+        out = self.own(rows) * scale + self.other(context)
+        {changed} *= 2
+        return out
+"""
+    assert [f.code for f in check({"train.py": text})] == codes

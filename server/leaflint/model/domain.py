@@ -234,9 +234,9 @@ class TorchDomain(World):
                 if operator not in ("eq", "ne") and ops.note_absent(self, operand, node):
                     return self.m.unknown(node)
                 has_a_tensor = has_a_tensor or shadows.tensor_with_known_flag(operand) is not None
-        if has_a_tensor:
-            return tensor_api.operate(self, operator, operands, node, in_place)
         left = operands[0]
+        if has_a_tensor or (in_place and (target := shadows.known_tensor(left)) is not None and target.fed_a_layer):
+            return tensor_api.operate(self, operator, operands, node, in_place)
         if in_place and self.mode.enabled is not False:
             self.hindsight.note_update(operator, left, operands[-1])
         if in_place and (state := modules.state_of(left)) is not None and state.items is not None:

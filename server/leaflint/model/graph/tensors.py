@@ -176,6 +176,8 @@ class Contribution:
 class Tensor(Foreign):
     # Most fields keep these defaults, which makes a tensor cheap to create.
     node: Node | None = None
+    fed_a_layer = False
+    """A layer with weights has taken it, so the unknown value that it stands for is no number."""
     traced = True
     """Its whole history is known, so that having no node makes it a leaf."""
     computed = False

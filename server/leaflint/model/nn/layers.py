@@ -103,6 +103,8 @@ def call_module(w: World, instance: Instance, state: ModuleState, call: Call) ->
     m = w.m
     if state.layer is None or state.layer.parameters:
         w.trace.add(LayerCall(m.site(call.node), instance, tuple(w.running), state.training is False))
+    if state.layer is not None and state.layer.parameters and (given := shadows.as_tensor(w, call.get(0))) is not None:
+        given.fed_a_layer = True
     for hook in (*w.module_pre_hooks, *state.pre_hooks):
         changed = calls.invoke(m, hook, Call(call.node, [instance, pack(*call.arguments)]))
         if changed is not None:

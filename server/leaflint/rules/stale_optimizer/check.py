@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from leaflint.interpreter.state.values import Instance
 from leaflint.model.events import Backward, FlagSet, Optimizer, Step, Stored, UsedUp
-from leaflint.model.graph.tensors import Tensor
+from leaflint.model.graph.tensors import Tensor, leaves_behind
 from leaflint.model.nn import modules
 from leaflint.model.nn.renewals import SkippedOptimizer
 from leaflint.model.trace import Trace
@@ -115,8 +115,7 @@ def _unfrozen(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]
 def _holds_another_model(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]:
     """The only optimizer holds nothing that the loss depends on, and the loss's own parameters have none."""
     steps, backward = trace.of(Step), next(iter(idle.values()))
-    may_be_cut_off = any(b.cuts for b in trace.of(Backward)) and any(t.requires_grad for t in steps[0].held)
-    if len(trace.of(Optimizer)) > 1 or may_be_cut_off or not steps[0].held:
+    if len(trace.of(Optimizer)) > 1 or not steps[0].held or _may_be_cut_off(trace, steps[0].held):
         return
     is_frozen = all(tensor.requires_grad is False for tensor in steps[0].held)
     if all((step.sure or is_frozen) and not any(t.ever_reached for t in step.held) for step in steps):
@@ -135,6 +134,14 @@ def _holds_another_model(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator
             advice="build the optimizer from the model that computes the loss",
             variant="other-model",
         )
+
+
+def _may_be_cut_off(trace: Trace, held: list[Tensor]) -> bool:
+    """A cut on the way to a loss has these behind it, or has nothing to tell what is behind it."""
+    cuts = {each for backward in trace.of(Backward) for cut in backward.cuts for each in cut.history()}
+    behind = set(leaves_behind((edge for cut in cuts for edge in cut.edges), sure_only=False))
+    is_unclear = any(not cut.edges for cut in cuts)
+    return any(tensor.requires_grad and (is_unclear or tensor in behind) for tensor in held)
 
 
 def _replaced(trace: Trace, idle: dict[Tensor, Backward]) -> Iterator[Diagnosis]:
