@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ..record.journal import Operation, Trace, journal
-from ..sites import Site
+from ..sites import Owner, Site, place_of
 from . import source
 from .failure import Failure
 
@@ -46,6 +46,15 @@ def members(module: nn.Module) -> Iterator[tuple[str, Any]]:
         yield from list(table.items())
 
 
+def _is_held_by_result(module: object) -> bool:
+    """As in `trainer = SFTTrainer("name")`, where a library's class builds the model and the variable is not it."""
+    note = journal.modules.get(id(module))
+    if note is None or note.builder is not Owner.LIBRARY or not note.site:
+        return False
+    value = getattr(source.statement_at(place_of(note.site[0])), "value", None)
+    return isinstance(value, ast.Call) and source.called(value)[:1].isupper()
+
+
 class Owners:
     """Finds the module that holds a tensor."""
 
@@ -71,7 +80,8 @@ class Owners:
 
     def root_name(self, module: object) -> str:
         if id(module) not in self._roots:
-            self._roots[id(module)] = source.built_name(journal.built_at(module)) or type(module).__name__
+            name = None if _is_held_by_result(module) else source.built_name(journal.built_at(module))
+            self._roots[id(module)] = name or type(module).__name__
         return self._roots[id(module)]
 
     def around(self, member: object) -> list[nn.Module]:
