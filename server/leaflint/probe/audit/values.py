@@ -88,12 +88,17 @@ def floats(tensor: Tensor) -> Tensor | None:
 
 
 def norms(tensors: Sequence[Tensor | None]) -> list[float | None]:
-    found: list[float | None] = [None if tensor is None else UNREAD for tensor in tensors]
+    plain = [None if tensor is None else floats(tensor) for tensor in tensors]
+    found = iter(norms_of([one for one in plain if one is not None]))
+    return [None if tensor is None else UNREAD if one is None else next(found) for tensor, one in zip(tensors, plain)]
+
+
+def norms_of(plain: Sequence[Tensor]) -> list[float]:
+    """Of tensors that `floats` gave, or that were computed from those."""
+    found = [0.0] * len(plain)
     groups: dict[Any, dict[int, Tensor]] = {}
-    for index, tensor in enumerate(tensors):
-        values = None if tensor is None else floats(tensor)
-        if values is not None:
-            groups.setdefault((values.device, values.dtype), {})[index] = values
+    for index, values in enumerate(plain):
+        groups.setdefault((values.device, values.dtype), {})[index] = values
     for (_, dtype), group in groups.items():
         if dtype is torch.float16:  # Its norm would overflow long before its values.
             parts = [torch.linalg.vector_norm(values, dtype=torch.float32) for values in group.values()]

@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from ..session import Session
 
 _MOST_STEPS = 100
-_SAMPLE = 8192
-"""An update is measured on so many values of a tensor, since a copy of all weights might not fit."""
+_SAMPLE, _RUN = 8192, 32
+"""An update is measured on so many values of a tensor, since a copy of all weights might not fit.
+
+They are taken in short runs, because to fetch each from a place of its own costs as much as to read them all.
+"""
 _LAZY = nn.UninitializedParameter
 _WRAPPERS = {"DistributedDataParallel", "DataParallel", "OptimizedModule"}
 _WRAPPED_NAMES = {"_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
@@ -81,7 +84,7 @@ class Tally(Check):
             self._laid_out_at = step
         readings = self._readings.setdefault(step, {})
         for note, tensor in pairs:
-            is_read = tensor.grad is not None and note.norm is not None and values.floats(tensor.grad) is not None
+            is_read = tensor.grad is not None and (note.norm != values.UNREAD or values.floats(tensor.grad) is not None)
             readings[note] = _Reading(rates.get(id(tensor)), note.norm if is_read else None)
         if not has_moved:
             samples = {note: _sample(tensor) for note, tensor in pairs if tensor.grad is not None}
@@ -96,11 +99,11 @@ class Tally(Check):
             tensor = note.trace.alive()
             if tensor is not None and (sample := _sample(tensor)) is not None and sample.shape == earlier.shape:
                 pairs.append((note, tensor, sample))
-        norms = values.norms([part for note, _, one in pairs for part in (one - before[note], before[note])])
+        norms = values.norms_of([part for note, _, one in pairs for part in (one - before[note], before[note])])
         for (note, tensor, one), update, weight in zip(pairs, norms[::2], norms[1::2]):
             scale = math.sqrt(values.local_part(tensor).numel() / one.numel())
             reading = self._readings[step][note]
-            self._readings[step][note] = reading._replace(update=(update or 0) * scale, weight=(weight or 0) * scale)
+            self._readings[step][note] = reading._replace(update=update * scale, weight=weight * scale)
 
     def _lay_out(self, pairs: list[tuple[ParameterNote, Tensor]]) -> None:
         models, seen = Models(), set()
@@ -171,10 +174,12 @@ def _sample(tensor: Tensor) -> Tensor | None:
     if found is None or (0 in found.stride() and found.numel() > 1):
         return None
     size = found.numel()
-    stride = -(-size // _SAMPLE)
+    if size <= _SAMPLE:
+        return found.as_strided((size,), (1,))
+    stride = size * _RUN // _SAMPLE
     while math.gcd(stride, size) > 1:  # It would pick the same few columns of each row.
         stride += 1
-    return found.as_strided((-(-size // stride),), (stride,))
+    return found.as_strided(((size - _RUN) // stride + 1, _RUN), (stride, 1))
 
 
 def _rate(group: dict[str, Any]) -> float | None:
