@@ -107,11 +107,11 @@ PROGRAMS = {
             if step % 2 == 2:
                 blend(average)
     """,
-    "stale-copy: nothing calls `refresh`, on a copied state": """
+    "stale-copy: nothing calls `refresh_shadow`, on a copied state": """
         class Shadow:
             def __init__(self):
                 self.state = copy.deepcopy(model.state_dict())  # blamed
-            def refresh(self):
+            def refresh_shadow(self):
                 for name, one in model.state_dict().items():
                     self.state[name] = 0.9 * self.state[name] + (1 - 0.9) * one
         shadow = Shadow()

@@ -9,11 +9,15 @@ from sys import _getframe
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
+import torch
 from torch._C import DisableTorchFunction
 
 from ..guard import harmless
 from ..quiet import pass_on
 from .mode import is_compiling
+
+# An older torch has it only as an attribute.
+set_eval_frame: Callable[[Any], Any] = vars(torch._C)["_dynamo"].eval_frame.set_eval_frame
 
 
 class Call(NamedTuple):
@@ -37,14 +41,21 @@ def watch(owner: Any, name: str, *, before: Note | None = None, after: Note | No
         __tracebackhide__ = True
         if is_compiling():
             return original(*args, **kwargs)
-        if before is not None:
-            with harmless, DisableTorchFunction():
-                before(Call(args, kwargs, _getframe(1)))
-        result = pass_on(original, args, kwargs)
-        if after is not None:
-            with harmless, DisableTorchFunction():
-                after(Call(args, kwargs, _getframe(1), result))
-        return result
+        # Where a compiled function falls back on Python, the compiler takes up each frame, and would take the probe's.
+        compiler = set_eval_frame(None)
+        try:
+            if before is not None:
+                with harmless, DisableTorchFunction():
+                    before(Call(args, kwargs, _getframe(1)))
+            set_eval_frame(compiler)
+            result = original(*args, **kwargs) if compiler else pass_on(original, args, kwargs)
+            set_eval_frame(None)
+            if after is not None:
+                with harmless, DisableTorchFunction():
+                    after(Call(args, kwargs, _getframe(1), result))
+            return result
+        finally:
+            set_eval_frame(compiler)
 
     replace(owner, name, wrapper)
 
