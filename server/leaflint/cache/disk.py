@@ -30,6 +30,8 @@ class Disk(Generic[Result]):
         self._project, self._purpose = project, purpose
         self._store = Store()
         self._digests: dict[Path, tuple[int, str]] = {}
+        self._moves: dict[tuple[Path, str, str], Move | None] = {}
+        """A thousand files may depend on the one that has changed, and comparing its versions takes a parse."""
 
     def recall(self, path: Path, may_move: Callable[[Result], bool]) -> Result | None:
         """The result as it is true of the files now, if no more than spans have changed."""
@@ -39,8 +41,12 @@ class Disk(Generic[Result]):
         _, digests, answers, result = kept
         moves = {}
         for read, digest in digests.items():
-            if digest != self._digest(read, content_now(self._project, read)):
-                if not may_move(result) or (move := self._move(read, digest)) is None:
+            if digest != (current := self._digest(read, content_now(self._project, read))):
+                if not may_move(result):
+                    return None
+                if (read, digest, current) not in self._moves:
+                    self._moves[read, digest, current] = self._move(read, digest)
+                if (move := self._moves[read, digest, current]) is None:
                     return None
                 moves[read] = move
         if not Footprint({}, answers).has_same_answers(self._project):
