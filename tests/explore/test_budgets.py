@@ -84,7 +84,7 @@ second = w * 3
 third = w * 4
 read(chosen({given}))
 """
-    return text + "n = 1\n" * 15_000
+    return text + "n = w\n" * 15_000
 
 
 def test_a_fault_that_is_too_costly_to_confirm_is_a_warning(tmp_path):

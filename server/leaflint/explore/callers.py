@@ -90,7 +90,11 @@ def is_given_data(explorer: Explorer, entry: Entry) -> bool:
     owner, own = entry.enclosing[-1] if entry.enclosing else None, signs.of(explorer.file)
     if owner is None or owner not in outermost_models(explorer.file.tree):
         return False
-    if all(own.imported(call.func).startswith("torch.") for call in facts_of(owner).constructions()):
+    defined = {each.name for each in explorer.file.tree.body if isinstance(each, ast.ClassDef)}
+    builds_own_parts = not defined.isdisjoint(facts_of(owner).calls) or any(
+        not own.imported(call.func).startswith("torch.") for call in facts_of(owner).constructions()
+    )
+    if not builds_own_parts:
         return False
     classes = (
         each

@@ -22,7 +22,7 @@ from leaflint.interpreter.evaluation.annotations import Parameter
 from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.grounds import Ground, PlainStepClaim, Presumption
 from leaflint.interpreter.state.paths import Basis, Decision
-from leaflint.model.events import Event, GradRead, LayerCall, Optimizer, Overwritten, Refused
+from leaflint.model.events import ComparedWithLabel, Event, GradRead, LayerCall, Optimizer, Overwritten, Refused
 from leaflint.model.world import ON_A_GPU
 from leaflint.project.project import Project
 from leaflint.rules.diagnosis import Diagnosis
@@ -119,6 +119,10 @@ def _argument_may_have_a_graph(explorer: Explorer, run: Run, decision: Decision,
         return False
     if isinstance(event, Refused) and event.why == "non-leaf-flag" and _turns_a_flag_on(event.site):
         return False  # Nobody asks for gradients on what is expected to have a graph.
+    if isinstance(event, Overwritten) and any(
+        use.tensor is diagnosis.tensor for use in run.trace.of(ComparedWithLabel)
+    ):
+        return False  # Whole numbers have no graph.
     if diagnosis.cost is Cost.FREEZES:
         return False  # Which of its arguments are meant to learn is for the caller to say.
     if decision.label == differentiation.is_differentiated(name):

@@ -246,6 +246,13 @@ class UsedAsIndex(Event):
 
 
 @dataclass(eq=False, slots=True)
+class ComparedWithLabel(Event):
+    """A tensor is tested for being equal to a whole number other than 0 and 1, as tokens and classes are."""
+
+    tensor: Tensor
+
+
+@dataclass(eq=False, slots=True)
 class LateRetain(Event):
     tensor: Tensor
     node: Node

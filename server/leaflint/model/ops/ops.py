@@ -8,7 +8,7 @@ from typing import Final
 
 from leaflint.interpreter.state.frames import Call
 from leaflint.interpreter.state.values import Extent, Seq, Symbol, Value
-from leaflint.model.events import AbsentGradUsed, Refused, UsedAsIndex
+from leaflint.model.events import AbsentGradUsed, ComparedWithLabel, Refused, UsedAsIndex
 from leaflint.model.graph import graph
 from leaflint.model.graph.tensors import Maybe, Node, Tensor, either
 from leaflint.model.ops import einsum, shapes
@@ -173,12 +173,18 @@ def apply(w: World, op: Op, arguments: dict[str, Value], node: ast.AST, vague: b
     use = Application(op, site, arguments, operands, tensors)
     if use.name in _LOOKUPS and tensors:
         w.trace.add(UsedAsIndex(site, tensors[0]))
+    elif w.presumes_graphs and use.name in ("eq", "ne") and tensors and any(map(_is_a_label, arguments.values())):
+        w.trace.add(ComparedWithLabel(site, tensors[0]))
     if op.writes and (written := [tensor for name in op.writes for tensor in operands.get(name, ())]):
         return _write(w, use, written, vague)
     if op.outputs[0].alias != "fresh" and (same := _unchanged(w, use)) is not None:
         return same
     record(w, use)
     return results_of(w, use, vague)
+
+
+def _is_a_label(value: Value) -> bool:
+    return type(value) is int and value not in (0, 1)
 
 
 def _cannot_be_so(w: World, op: Op, name: str, arguments: dict[str, Value], node: ast.AST) -> bool:

@@ -53,9 +53,11 @@ def rearranges(name: str) -> bool:
     return op is not None and Trait.REARRANGES in op.traits
 
 
-def repeats_values(name: str) -> bool:
-    """Whether a method that rearranges may give one value in several places."""
-    return name.removesuffix("_as") in ("expand", "broadcast_to", "repeat", "tile", "unfold", "as_strided")
+def picks_or_reshapes(name: str) -> bool:
+    """Whether a method that rearranges is no mere copy, and gives no value in several places."""
+    repeats = name.removesuffix("_as") in ("expand", "broadcast_to", "repeat", "tile", "unfold", "as_strided")
+    op = method_op(name)
+    return op is not None and rearranges(name) and not repeats and op.outputs[0].shape != "first"
 
 
 def is_only_on_tensors(method: str) -> bool:

@@ -9,9 +9,10 @@ from typing import Final
 
 from leaflint.index.facts import facts_of
 from leaflint.interpreter.objects import classes
+from leaflint.interpreter.state.frames import Site
 from leaflint.interpreter.state.values import Instance, Value
 from leaflint.model.events import AbsentGradUsed, Backward, GradRead, LayerCall, Optimizer, Returned, Step
-from leaflint.model.graph.tensors import Cut, Edge, Tensor, leaves_behind
+from leaflint.model.graph.tensors import Cut, Edge, Tensor, leaves_behind, mode_at
 from leaflint.model.graph.walks import flowing
 from leaflint.model.nn import modules
 from leaflint.model.optim.groups import is_open
@@ -55,19 +56,25 @@ def starved_by_cuts(trace: Trace) -> list[Starved]:
             behind = [
                 leaf for leaf in leaves_behind(cut.edges, sure_only=False) if leaf in hungry and leaf not in blamed
             ]
+            cause = _cause_of(cut).node
             if (
                 behind
-                and cut.site.node not in found
+                and cause not in found
                 and (is_known or not cut.may_be_meant or _cuts_off_a_new_layer(trace, cut, behind, end))
             ):
-                found[cut.site.node] = Starved(cut, end, sorted(behind, key=lambda leaf: leaf.site.time))
+                found[cause] = Starved(cut, end, sorted(behind, key=lambda leaf: leaf.site.time))
             blamed.update(behind)
     return list(found.values())
 
 
+def _cause_of(cut: Cut) -> Site:
+    """All that runs in one `no_grad` block has one cause."""
+    return (mode_at(cut.site).site if cut.kind == "no_grad" else None) or cut.site
+
+
 def _cuts_off_a_new_layer(trace: Trace, cut: Cut, starved: list[Tensor], end: Backward | Returned) -> bool:
     """A module's own layer keeps its random weights, and its class shows no sign of meaning that."""
-    frames = (step.frame for step in cut.site.stack())
+    frames = (step.frame for step in _cause_of(cut).stack())
     module = next((each.receiver for each in frames if modules.state_of(each.receiver)), None)
     if not isinstance(module, Instance) or not _is_a_mistake_to_cut(trace, cut, end):
         return False

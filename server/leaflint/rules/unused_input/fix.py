@@ -40,7 +40,7 @@ def slice_the_gradient(diagnosis: Diagnosis) -> Fix:
     require(tensor.site.frame is site.frame and sites.stands_for(site, given, tensor))
     require(len(present(present(expect(diagnosis.event, Refused).backward).inputs)) == 1)
     method = syntax.called(view)
-    require(isinstance(view, ast.Subscript) or (traits.rearranges(method) and not traits.repeats_values(method)))
+    require(isinstance(view, ast.Subscript) or traits.picks_or_reshapes(method))
     whole = view.value if isinstance(view, ast.Subscript) else syntax.receiver(view)
     code, name = file.segment(view), file.segment(whole)
     require(syntax.is_plain(whole) and code.startswith(name) and "\n" not in code)
