@@ -280,3 +280,37 @@ class Mixer(torch.nn.Module):
         return out
 """
     assert [f.code for f in check({"train.py": text})] == codes
+
+
+@pytest.mark.parametrize(("last", "codes"), [("self.out(hidden)", ["second-backward"]), ("hidden.softmax(1)", [])])
+def test_a_forward_with_its_own_backward_leaves_the_other_weights_to_its_caller(check, last, codes):
+    text = f"""import torch
+class Coder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.into, self.out = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+        self.optimizer = torch.optim.SGD(self.into.parameters(), lr=0.1)
+    def forward(self, rows):
+        hidden = self.into(rows)
+        hidden.square().mean().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {last}
+"""
+    assert [f.code for f in check({"train.py": text})] == codes
+
+
+def test_a_trainer_has_the_attributes_that_its_library_sets(check):
+    text = """import transformers
+class Own(transformers.Trainer):
+    def __init__(self, model):
+        super().__init__(model)
+        if not hasattr(self, "accelerator"):
+            raise AttributeError("too old")
+        self.seen = []
+    def compute_loss(self, model, inputs):
+        loss = model(**inputs).logits.mean()
+        self.seen.append(loss)
+        return loss
+"""
+    assert [f.code for f in check({"train.py": text})] == ["graph-leak"]

@@ -75,6 +75,9 @@ class TorchDomain(World):
     def exports(self, name: str) -> bool:
         return library.exports(name) or self.libraries.model_of(name) is not None
 
+    def lists_members(self, name: str) -> bool:
+        return library.exports(name) and self.libraries.model_of(name) is None
+
     def is_inert(self, name: str) -> bool:
         return self.libraries.effect_of(name) is Effect.READS
 

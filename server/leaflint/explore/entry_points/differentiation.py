@@ -21,7 +21,7 @@ from leaflint.interpreter.state.values import Class, Function, Instance, Library
 from leaflint.model import library
 from leaflint.model.events import Backward, BufferTracked, Returned
 from leaflint.model.graph import backward, graph
-from leaflint.model.graph.tensors import Node
+from leaflint.model.graph.tensors import Edge, Node, Tensor, leaves_behind
 from leaflint.model.nn import modules
 from leaflint.model.unknown import presumed_graphs, shadows
 from leaflint.model.world import World
@@ -100,7 +100,7 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     end = functions.last_return(w.m, function.node)
     results = shadows.tensors_in(w, _unwrapped(result))
     w.trace.returned += results
-    if not results or end is None or _has_trained_by_itself(w):
+    if not results or end is None or _has_trained_by_itself(w, results[0]):
         return
     w.m.statement, first = end, results[0]
     graph.refresh(w, first)
@@ -120,11 +120,16 @@ def differentiate(w: World, function: Function, receiver: Value, result: Value) 
     w.trace.add(returned)
 
 
-def _has_trained_by_itself(w: World) -> bool:
-    """A `forward` that runs its own backward, as in adapting at test time, leaves none for its caller."""
-    return any(
-        each.accumulates and each.retain is False for each in w.trace.between(Backward, w.trace.entered, math.inf)
-    )
+def _has_trained_by_itself(w: World, result: Tensor) -> bool:
+    """A `forward` that runs its own backward, as in adapting at test time, leaves none for its caller.
+
+    One whose result comes from weights that this backward has not reached still needs the caller's.
+    """
+    own = w.trace.between(Backward, w.trace.entered, math.inf)
+    if not any(each.accumulates and each.retain is False for each in own):
+        return False
+    weights = leaves_behind([Edge(result.node, result, True)]) if result.node else []
+    return all(each.ever_reached for each in weights if each.is_parameter)
 
 
 def leaves_a_graph_in_a_buffer(w: World) -> bool:

@@ -29,6 +29,9 @@ class Domain(Protocol):
     def exports(self, name: str) -> bool:
         """Whether a dotted name exists, for star imports."""
 
+    def lists_members(self, name: str) -> bool:
+        """Whether the model knows what a library's class sets on its objects."""
+
     def is_inert(self, name: str) -> bool:
         """Whether a library function that is not modelled leaves its arguments alone."""
 

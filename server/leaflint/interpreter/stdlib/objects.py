@@ -96,7 +96,7 @@ def _hasattr(m: Machine, call: Call) -> Value:
 
 def _is_never_set(m: Machine, instance: Instance, name: str) -> bool:
     """By any code in sight, on an object whose classes are all known and make up no attributes."""
-    if instance.cls.node is None or not all(map(m.domain.exports, instance.cls.foreign)):
+    if instance.cls.node is None or not all(map(m.domain.lists_members, instance.cls.foreign)):
         return False
     if name in instance.attributes or attributes.special(m, instance, "__getattr__") is not MISSING:
         return False
