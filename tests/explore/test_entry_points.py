@@ -314,3 +314,20 @@ class Own(transformers.Trainer):
         return loss
 """
     assert [f.code for f in check({"train.py": text})] == ["graph-leak"]
+
+
+def test_a_fault_does_not_rest_on_a_link_of_an_asserted_chain(check):
+    text = """import torch
+class Gate(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 2)
+    def forward(self, rows, a, b, c):
+        out = self.layer(rows).sigmoid()
+        out *= 2
+        return self.checked(out, a, b, c)
+    def checked(self, out, a, b, c):
+        assert a.shape == b.shape == c.shape == out.shape
+        return out
+"""
+    assert [f.code for f in check({"train.py": text})] == ["inplace-saved"]

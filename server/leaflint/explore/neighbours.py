@@ -68,7 +68,8 @@ class Neighbours:
         is_hint = diagnosis.cost is Cost.WASTES
         budget = self._steps_left = _STEPS_FOR_A_HINT - run.machine.steps if is_hint else _STEPS_FOR_RERUNS
         presumed = [d for d in suspects if d.basis.is_presumed and (d.taken or d.basis is not Basis.TYPE)]
-        tests = [d for d in suspects if not d.basis.is_presumed]
+        # What an `assert` tests is so in every run that goes on.
+        tests = [d for d in suspects if not d.basis.is_presumed and not isinstance(d.site.statement, ast.Assert)]
         near = [d for d in tests if is_in_the_story(d, diagnosis)]
         far = [d for d in tests if d not in near]
         always_tried = [presumed] if is_hint else [near, far, presumed]
