@@ -106,3 +106,18 @@ async def test_a_finding_that_a_print_cannot_mend_does_not_hold_the_answer_up(ed
     quick, _ = await answers(editor, uri, "backward()\n", "backward()\n    print(loss.grad)\n")
     assert quick == [("nonleaf-grad", WARNING), ("inplace-leaf", ERROR)]
     assert await answers(editor, uri, "print(loss.grad)", "print(loss)") == [[("inplace-leaf", ERROR)]]
+
+
+async def test_a_loss_is_known_by_its_use_on_a_path_that_only_accumulates(editor, tmp_path):
+    loop = """\
+for batch in batches:
+    loss = flags(batch) / scale
+    if batch.is_last:
+        loss.backward(retain_graph=False)
+        optimizer.step()
+    else:
+        loss.backward()
+"""
+    uri = await opened(editor, tmp_path, "optimizer = flags.optimizer\n" + loop)
+    quick, *_ = await answers(editor, uri, "backward()\n", "backward()\n        print(loss.grad)\n")
+    assert ("nonleaf-grad", WARNING) in quick

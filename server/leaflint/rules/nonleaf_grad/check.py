@@ -42,7 +42,11 @@ def _is_a_computed_loss(tensor: Tensor) -> bool:
     backward = None if tensor.node is None else tensor.node.walked_by
     if backward is None or tensor.retains or not (tensor.loss_of or tensor in backward.roots):
         return False
-    return tensor.is_leaf is False or any(each.leaf is not tensor for each in backward.contributions)
+    if tensor.is_leaf is False or any(each.leaf is not tensor for each in backward.contributions):
+        return True
+    # While gradients accumulate, a path may end before it meets the optimizer.
+    function = backward.site.frame.function
+    return function is not None and bool(signs.steps(facts_of(function.node)))
 
 
 def _read(read: GradRead | UnknownGradRead, tensor: Tensor) -> Diagnosis:
