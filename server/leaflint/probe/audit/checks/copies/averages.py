@@ -150,7 +150,8 @@ class Averages(Check):
                 followed.used_in_steps.add(self.session.steps)
 
     def _judge_statistics(self, followed: Followed, recent: list[Operation]) -> None:
-        own, theirs = followed.copy.statistics or ()
+        assert followed.copy.statistics is not None
+        own, theirs = followed.copy.statistics
         for operation in recent:
             if operation.name in SHARING or not any(origin(use).trace is own for use in operation.inputs[:2]):
                 continue

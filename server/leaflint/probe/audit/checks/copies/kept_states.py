@@ -58,7 +58,7 @@ class KeptStates(Check):
         earlier = [(state, before) for state, before in self._kept.get(site, ()) if state() is not None]
         # The one before is still alive while its variable is assigned again. Any older one is being collected.
         is_collected = len(earlier) == 2 and earlier[0][1] < earlier[1][1] < steps and self._may_look(site)
-        if is_collected and self._is_live(earlier[0][0](), self._trained_memory()):
+        if is_collected and self._is_live(earlier[0][0]() or {}, self._trained_memory()):
             made = self._story("all the states that are collected here are the same: the latest weights", site)
             self.findings.suspect(("live", site), made, When.SOON)
         if isinstance(call.result, OrderedDict):

@@ -121,7 +121,7 @@ class ScheduleLengths(Check):
             schedule.forecast = [max(rates_of(scheduler.optimizer)), *ahead] if ahead else []
             self._is_unforeseen |= not ahead
         if type(scheduler) is lr_scheduler.LambdaLR and schedule.warm_up < len(schedule.forecast):
-            self._judge_factor(schedule, max(scheduler.base_lrs))
+            self._judge_factor(schedule, float(max(scheduler.base_lrs)))
 
     def _judge_factor(self, schedule: Schedule, base: float) -> None:
         """With a rate of 1 or so in the optimizer, the function is meant to give the rate."""

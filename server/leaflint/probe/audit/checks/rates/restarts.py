@@ -98,7 +98,8 @@ def _settings(scheduler: Any, rates: list[float]) -> Hashable:
     own = vars(scheduler)
     numbers = {name: value for name, value in own.items() if type(value) in (int, float) and name not in _PROGRESS}
     given = rates if "lr_lambdas" in own else own.get("base_lrs", ())
-    return type(scheduler), tuple(numbers.items()), tuple(own.get("milestones", ())), frozenset(given)
+    settings: tuple[object, ...] = (type(scheduler), *numbers.items(), *own.get("milestones", ()), frozenset(given))
+    return settings
 
 
 def _restart(earlier: Course, course: Course) -> Story:

@@ -67,8 +67,8 @@ class Frozen(Check):
         added = [one for one in step.models.all_parameters() if adapters.holder_of(one, step.models)]
         latest = max(added or frozen, key=_freeze_serial, default=None)
         suspicion = self.findings.suspect("nothing trains", _nothing_trains(latest, step), When.SOON)
-        for tensor in frozen if latest is not None and not added else ():
-            if _frozen_at(tensor)[:1] == _frozen_at(latest)[:1]:
+        for tensor in () if added else frozen:
+            if latest is not None and _frozen_at(tensor)[:1] == _frozen_at(latest)[:1]:
                 suspicion.add(self.roster.of(tensor), step.models.lineage(tensor))
         suspicion.holds = self._nothing_has_learnt
 

@@ -34,7 +34,7 @@ def _first_values(tensor: Tensor | None) -> Tensor | None:
     plain = None if tensor is None or tensor.is_sparse else values.floats(tensor)
     while plain is not None and plain.dim() > 1 and plain[0].numel() >= _SAMPLE:
         plain = plain[0]  # Flattening all of it could copy it.
-    return None if plain is None else torch.atleast_1d(plain)[:_SAMPLE].flatten()[:_SAMPLE]
+    return None if plain is None else (plain[:_SAMPLE] if plain.dim() else plain).flatten()[:_SAMPLE]
 
 
 class Rounding(Check):
