@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 from weakref import WeakKeyDictionary
@@ -28,8 +29,11 @@ def _parents(file: SourceFile, node: ast.AST) -> dict[ast.AST, ast.AST]:
     parents = _PARENTS.setdefault(file, {})
     if node not in parents and node is not file.tree:
         line = getattr(node, "lineno", 0)
-        for top in file.tree.body:
-            if top not in parents and line <= (top.end_lineno or line) and (not line or first_line(top) <= line):
+        body = file.tree.body
+        start = bisect_left(body, line, key=lambda top: top.end_lineno or top.lineno)
+        end = bisect_right(body, line, key=first_line) if line else len(body)
+        for top in body[start:end]:
+            if top not in parents:
                 parents[top] = file.tree
                 parents.update((child, each) for each in ast.walk(top) for child in ast.iter_child_nodes(each))
     return parents
