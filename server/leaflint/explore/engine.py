@@ -115,7 +115,7 @@ def add_flow_findings(explorer: Explorer, findings: dict[object, Finding], fixin
             each for each in findings.values() if each.code == diagnosis.code and each.severity is not Severity.HINT
         )
         errors = (each for each in findings.values() if each.severity is Severity.ERROR)
-        if any(diagnosis.cost is not policy.Cost.RAISES and (each.failure or each.span) in places for each in errors):
+        if any(diagnosis.cost is not Cost.RAISES and (each.failure or each.span) in places for each in errors):
             continue  # The program never gets past that call.
         if not any(each.span in places or own in {label.span for label in each.related} for each in warned):
             repairs = registry.fixes_for(diagnosis, fixing) if fixing else ()
